@@ -1,0 +1,97 @@
+"""Adversaries made from the user's data or functions."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ftpl_jax import checks
+from ftpl_jax.adversaries.base import Adversary
+from ftpl_jax.components import Component, PyTree, static
+from ftpl_jax.setting import Setting
+
+
+class Fixed(Adversary):
+    """Replays data whose leading axis is the round. `Problem(data=...)` makes one."""
+
+    data: PyTree
+    adaptive = False
+    one_sequence = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.data, list):  # a list is the sequence of rounds
+            self._set(data=checks.numeric_array("data", self.data))
+        self._set(data=checks.numeric_arrays("data", self.data))
+        lengths = {}
+        for path, leaf in jax.tree.leaves_with_path(self.data):
+            name = "data" + jax.tree_util.keystr(path)
+            if leaf.ndim == 0:
+                raise ValueError(f"{name} has no leading axis of rounds; what all rounds share goes in context")
+            lengths[name] = len(leaf)
+        if len(set(lengths.values())) > 1:
+            listed = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+            raise ValueError(f"data has unequal lengths along the axis of rounds: {listed}")
+        if not any(lengths.values()):
+            raise ValueError("data is empty: it has no rounds")
+
+    @property
+    def rounds(self) -> int:
+        return len(jax.tree.leaves(self.data)[0])
+
+    def step(self, state: None, last_action: PyTree, t: Array, key: Array) -> tuple[None, PyTree]:
+        return None, jax.tree.map(lambda leaf: jnp.asarray(leaf)[t], self.data)
+
+
+class IID(Adversary):
+    """Independent draws `sample(key) -> z`. Every seed has its own sequence and its own comparator.
+
+    Example:
+        >>> signs = fj.adversaries.IID(lambda key: jax.random.rademacher(key, (2,), float))
+    """
+
+    sample: Callable[[Array], PyTree] = static()
+    adaptive = False
+
+    def step(self, state: None, last_action: PyTree, t: Array, key: Array) -> tuple[None, PyTree]:
+        return None, self.sample(key)
+
+
+class Oblivious(Adversary):
+    """Draws `sample(key, t) -> z`, with a fresh key each round and `t` counting from 0.
+
+    With `shared=True` all seeds meet one sequence, and the regret is conditional on it.
+
+    Example:
+        >>> drift = fj.adversaries.Oblivious(lambda key, t: jnp.sin(t / 50) + jax.random.normal(key))
+    """
+
+    sample: Callable[[Array, Array], PyTree] = static()
+    shared: bool = static(default=False)
+    adaptive = False
+
+    @property
+    def one_sequence(self) -> bool:
+        return self.shared
+
+    def step(self, state: None, last_action: PyTree, t: Array, key: Array) -> tuple[None, PyTree]:
+        return None, self.sample(key, t)
+
+
+class Adaptive(Adversary):
+    """Reacts to the learner: `respond(state, last_action, key) -> (state, z)`.
+
+    In round 1, `last_action` is the domain's centre.
+
+    Example:
+        >>> mirror = fj.adversaries.Adaptive(None, lambda state, last_action, key: (state, -last_action))
+    """
+
+    state: PyTree
+    respond: Callable[[PyTree, PyTree, Array], tuple[PyTree, PyTree]] = static()
+
+    def init(self, setting: Setting, learner: Component | None, key: Array) -> PyTree:
+        return self.state
+
+    def step(self, state: PyTree, last_action: PyTree, t: Array, key: Array) -> tuple[PyTree, PyTree]:
+        return self.respond(state, last_action, key)

@@ -1,0 +1,86 @@
+"""Reads and tunes the traced program of one loss term."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend import core
+
+
+class Traits(NamedTuple):
+    """What decides how a program is best repeated over points and rounds."""
+
+    operations: int
+    largest_array: int
+    multiplies_matrices: bool
+    singular: bool  # its gradient may be NaN or infinite where its value is finite
+
+
+def traits(program: Any) -> Traits:
+    equations = list(_equations(program.jaxpr))
+    shapes = (getattr(out.aval, "shape", ()) for equation in equations for out in equation.outvars)
+    return Traits(
+        operations=len(equations),
+        largest_array=max([1, *map(math.prod, shapes)]),
+        multiplies_matrices=any(equation.primitive is lax.dot_general_p for equation in equations),
+        singular=any(map(_has_pole, equations)),
+    )
+
+
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in core.jaxprs_in_params(equation.params):
+            yield from _equations(inner)
+
+
+def _has_pole(equation: Any) -> bool:
+    """The derivatives of roots, logarithms and inverse functions all contain one of these."""
+    if equation.primitive is lax.div_p:
+        return not isinstance(equation.invars[1], core.Literal)
+    if equation.primitive is lax.integer_pow_p:
+        return equation.params["y"] < 0
+    return equation.primitive in (lax.pow_p, lax.rsqrt_p)
+
+
+def with_quick_exp(program: Any) -> Callable[..., list[Array]]:
+    """The program as a function of flat arguments, with `quick_exp` for each float32 `exp`."""
+    return core.jaxpr_as_fun(_swap_exp(program))
+
+
+def _swap_exp(program: Any) -> Any:
+    def swap(equation: Any) -> Any:
+        if equation.primitive.name == "jit":
+            return equation.replace(params=equation.params | {"jaxpr": _swap_exp(equation.params["jaxpr"])})
+        if equation.primitive is lax.exp_p and (argument := equation.invars[0].aval).dtype == jnp.float32:
+            (call,) = jax.make_jaxpr(quick_exp)(argument).eqns
+            return call.replace(invars=equation.invars, outvars=equation.outvars)
+        return equation
+
+    return core.ClosedJaxpr(program.jaxpr.replace(eqns=list(map(swap, program.jaxpr.eqns))), program.consts)
+
+
+# Adding 1.5 * 2^23 rounds a float32 to an integer in its low bits; 127 is the exponent's bias.
+_ROUNDER = 1.5 * 2**23 + 127
+_ROUNDER_BITS = 0x4B400000 + 127
+# A minimax fit of exp on [-ln(2)/2, ln(2)/2], highest power first, exact at 0.
+_EXP_POLYNOMIAL = (0.0082902307, 0.04189839, 0.1666764, 0.49999146, 0.99999971, 1.0)
+
+
+@jax.jit
+def quick_exp(x: Array) -> Array:
+    """Float32 exp in about half of XLA's CPU instructions, for searches only.
+
+    Its relative error is below 3e-7 (1 + |x|). It overflows from 88.4 rather than 88.7.
+    """
+    x = jnp.clip(x, -88.0, 89.0)
+    bits = lax.bitcast_convert_type(x * (1 / math.log(2)) + _ROUNDER, jnp.int32)
+    shortfall = (bits - _ROUNDER_BITS).astype(jnp.float32) * math.log(2) - x
+    divisor = jnp.full_like(x, _EXP_POLYNOMIAL[0])
+    for coefficient in _EXP_POLYNOMIAL[1:]:
+        divisor = divisor * shortfall + coefficient
+    # Ending on a division makes XLA store the result, not recompute it for each coordinate.
+    return lax.bitcast_convert_type(bits << 23, jnp.float32) / divisor

@@ -1,0 +1,149 @@
+"""The inner loop of every search: a weighted sum of losses and gradients over the stored rounds.
+
+How the loop is arranged depends on shapes and on the loss's program, never on a timing, so that the
+same key gives the same answer.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ftpl_jax.components import PyTree
+from ftpl_jax.cumulative import programs
+from ftpl_jax.cumulative.compensated import RunningSum
+from ftpl_jax.cumulative.objective import Wanted
+from ftpl_jax.cumulative.terms import LONGEST_BLOCK, Terms
+from ftpl_jax.losses import Loss
+
+_PLAIN_ROUNDS = 1024  # how many rounds are summed plainly between compensated additions
+_ARRAY_LIMIT = 2**22  # elements in one intermediate array
+_MANY_POINTS = 64  # enough to fill the vector units without help from the axis of rounds
+
+Sums = tuple[Array, Array]
+
+
+class _Term(NamedTuple):
+    """One round's weighted value and gradient at one point."""
+
+    function: Callable[[Array, PyTree, Array], Sums]
+    wanted: Wanted
+    traits: programs.Traits
+
+
+def weighted_sum(terms: Terms, points: Array, wanted: Wanted, own_data: bool = False) -> Sums:
+    """Values and gradients at the columns of `points`. `own_data` says that `vmap` maps the data too."""
+    term = _prepare(terms.loss, points[:, 0], terms.latest, wanted)
+    (dim, count), traits = points.shape, term.traits
+    shared_on_cpu = jax.default_backend() == "cpu" and not own_data and count >= _MANY_POINTS
+    if traits.largest_array > 1024 or terms.room == 1:
+        arrange, block = _point_by_round, 1
+    elif traits.multiplies_matrices and not traits.singular and (dim > 24 or not shared_on_cpu):
+        arrange, block = _as_matrices, LONGEST_BLOCK
+    elif shared_on_cpu:
+        arrange, block = _point_by_round, 4 if traits.operations < 100 else 2
+    else:
+        arrange, block = _across_rounds, 32
+    total = partial(arrange, term, terms, min(block, terms.longest_block))
+    return _in_tiles(total, points, _ARRAY_LIMIT // (block * traits.largest_array))
+
+
+def one_round(loss: Loss, points: Array, z: PyTree) -> Array:
+    """One round's loss at the columns of `points`, exactly as the user wrote it."""
+    size = programs.traits(jax.make_jaxpr(loss.at_vector)(points[:, 0], z)).largest_array
+    return _in_tiles(lambda tile: jax.vmap(loss.at_vector, (1, None))(tile, z), points, _ARRAY_LIMIT // size)
+
+
+def _only(wanted: Wanted, function: Callable[[Array], tuple[Array, Array]], points: Array) -> Sums:
+    """The wanted parts of `function`'s second result and of its first's gradient. Zeros stand for the rest."""
+    if wanted == "values":
+        return function(points)[1], jnp.zeros_like(points)
+    gradients, values = jax.grad(function, has_aux=True)(points)
+    return values if wanted == "both" else jnp.zeros_like(values), gradients
+
+
+def _prepare(loss: Loss, point: Array, z: PyTree, wanted: Wanted) -> _Term:
+    def weighted(point: Array, z: PyTree, weight: Array) -> Sums:
+        return _only(wanted, lambda x: (value := weight * loss.at_vector(x, z), value), point)
+
+    program = jax.make_jaxpr(weighted)(point, z, point[0])
+    traits = programs.traits(program)
+    quick = programs.with_quick_exp(program) if jax.default_backend() == "cpu" else None
+
+    def function(*args: Any) -> Sums:
+        value, gradient = quick(*jax.tree.leaves(args)) if quick else weighted(*args)
+        if traits.singular:
+            # norm(x - z) has a NaN gradient at x = z. That must not erase the other rounds' gradients.
+            gradient = jnp.where(jnp.isfinite(gradient), gradient, 0)
+        return value, gradient
+
+    return _Term(function, wanted, traits)
+
+
+def _point_by_round(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
+    """Vectorised over points, with a few rounds unrolled: best when many points share the data."""
+    at_points = partial(jax.vmap(term.function, (1, None, None), (0, 1)), points)
+
+    def block_sum(*rounds: PyTree) -> Sums:
+        parts = [at_points(*jax.tree.map(itemgetter((..., i)), rounds)) for i in range(block)]
+        return jax.tree.map(lambda first, *rest: sum(rest, first), *parts)
+
+    return _over_blocks(block_sum, terms, block, points.shape[1:], points.shape)
+
+
+def _across_rounds(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
+    """Vectorised over rounds, with a partial sum per place in the block: for few points per sequence."""
+    at_rounds = jax.vmap(jax.vmap(term.function, (None, -1, 0), -1), (1, None, None), (0, 1))
+    shapes = (points.shape[1], block), (*points.shape, block)
+    values, gradients = _over_blocks(partial(at_rounds, points), terms, block, *shapes)
+    return values.sum(-1), gradients.sum(-1)
+
+
+def _as_matrices(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
+    """Differentiates a whole block's sum, so that products with the data become matrix products."""
+    losses = jax.vmap(jax.vmap(terms.loss.at_vector, (1, None)), (None, -1))
+
+    def block_sum(data: PyTree, weights: Array) -> Sums:
+        def total(points: Array) -> tuple[Array, Array]:
+            values = jnp.sum(weights[:, None] * losses(points, data), 0)
+            return values.sum(), values
+
+        return _only(term.wanted, total, points)
+
+    return _over_blocks(block_sum, terms, block, points.shape[1:], points.shape)
+
+
+def _over_blocks(
+    block_sum: Callable[[PyTree, Array], Sums], terms: Terms, block: int, *shapes: tuple[int, ...]
+) -> Sums:
+    """Add up `block_sum` over the blocks in use, and no further."""
+    zeros = tuple(jnp.zeros(shape, terms.weights.dtype) for shape in shapes)
+    blocks, stride = -(-terms.count // block), _PLAIN_ROUNDS // block
+
+    def add_block(index: Array, sums: Sums) -> Sums:
+        return jax.tree.map(jnp.add, sums, block_sum(*terms.block(index * block, block)))
+
+    def add_stretch(index: Array, sums: tuple[RunningSum, ...]) -> tuple[RunningSum, ...]:
+        parts = lax.fori_loop(index * stride, jnp.minimum((index + 1) * stride, blocks), add_block, zeros)
+        return tuple(running.add(part) for running, part in zip(sums, parts, strict=True))
+
+    sums = lax.fori_loop(0, -(-blocks // stride), add_stretch, tuple(map(RunningSum.zeros, shapes)))
+    return sums[0].total, sums[1].total
+
+
+def _in_tiles(function: Callable[[Array], PyTree], points: Array, most: int) -> PyTree:
+    """Apply `function` to at most `most` columns at a time, to bound the memory of a large loss."""
+    dim, count = points.shape
+    if count <= most:
+        return function(points)
+    tiles = -(-count // max(most, 1))
+    padded = jnp.pad(points, ((0, 0), (0, -count % tiles)), mode="edge")
+
+    def join(parts: Array) -> Array:
+        return jnp.moveaxis(parts, 0, -2).reshape(*parts.shape[1:-1], -1)[..., :count]
+
+    return jax.tree.map(join, lax.map(function, padded.reshape(dim, tiles, -1).swapaxes(0, 1)))

@@ -1,0 +1,1 @@
+"""The scanned round step, and its spread over seeds, cores and devices."""

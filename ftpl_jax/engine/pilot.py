@@ -1,0 +1,76 @@
+"""Settings that are fixed before play."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ftpl_jax.components import PyTree
+from ftpl_jax.cumulative import History
+from ftpl_jax.cumulative.history import as_point
+from ftpl_jax.cumulative.pool import spread_points
+from ftpl_jax.engine.chunks import over_seeds
+from ftpl_jax.engine.rounds import draw_sequence, play
+from ftpl_jax.engine.streams import pilot_key, root_key
+from ftpl_jax.learners import Learner
+from ftpl_jax.problem import Problem
+from ftpl_jax.setting import Setting
+
+_PILOT_SEEDS = 4
+_PROBES = 256
+_MOST_ROUNDS = 4096
+
+
+def setting_for(problem: Problem, learner: Learner, key: int | Array = 0) -> Setting:
+    """The setting that `simulate` passes to `learner.init`, with L estimated if it is needed and not given.
+
+    The estimate is the largest entry of any sampled gradient. It can be too low, and proves nothing.
+    """
+    if problem.lipschitz is not None or not learner.needs_lipschitz:
+        return problem.setting
+    adversary, root = problem.adversary, root_key(key)
+    if adversary.one_sequence:
+        estimate = float(_on_drawn_sequence(problem, root, 0))
+    else:
+        estimate = max(float(_on_drawn_sequence(problem, pilot_key(root), seed)) for seed in range(_PILOT_SEEDS))
+    if adversary.adaptive:
+        provisional = problem.setting._with(lipschitz=estimate or 1.0)
+        arguments = (problem, learner, provisional, History.empty(problem), pilot_key(root))
+        estimate = max(estimate, *(float(chunk.max()) for chunk in over_seeds(_on_pilot_run, arguments, _PILOT_SEEDS)))
+    if estimate == 0:
+        raise ValueError(
+            "eta=None needs a Lipschitz constant, but every sampled gradient of the loss is zero or undefined; "
+            "give the learner an eta, or the Problem a lipschitz"
+        )
+    return problem.setting._with(lipschitz=estimate)
+
+
+def lipschitz_source(problem: Problem) -> str:
+    """How `setting_for` comes by its constant, in words."""
+    if problem.lipschitz is not None:
+        return "given"
+    return "estimated from sampled gradients" + (" in a pilot run" if problem.adversary.adaptive else "")
+
+
+@jax.jit
+def _on_drawn_sequence(problem: Problem, key: Array, seed: int) -> Array:
+    return _steepest_gradient(problem, draw_sequence(problem, key, seed))
+
+
+def _on_pilot_run(problem: Problem, learner: Learner, setting: Setting, past: History, key: Array, seed: Array) -> Array:
+    return _steepest_gradient(problem, play(problem, learner, setting, past, key, seed).sequence)
+
+
+def _steepest_gradient(problem: Problem, sequence: PyTree) -> Array:
+    domain = problem.domain
+    inner = domain.from_cube(jnp.asarray(spread_points(domain.cube_dim, _PROBES)))
+    spread = jnp.hstack([inner, domain.furthest(inner[:, ::4] - domain.middle[:, None])])
+
+    def steepest(z: PyTree) -> Array:
+        probes, point = spread, as_point(domain, z)
+        if point is not None:  # a narrow well is steep only close to its data
+            nearness = jnp.geomspace(1e-5, 1, inner.shape[1])
+            probes = jnp.hstack([spread, domain.project(point[:, None] + nearness * (inner - point[:, None]))])
+        return jnp.abs(problem.round_loss(z).gradients(probes)).max()
+
+    chosen = jnp.linspace(0, problem.rounds - 1, min(problem.rounds, _MOST_ROUNDS)).round().astype(int)
+    return lax.map(steepest, jax.tree.map(lambda leaf: leaf[chosen], sequence)).max()

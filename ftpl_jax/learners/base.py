@@ -1,0 +1,36 @@
+"""The protocol that learners follow."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from jax import Array
+
+from ftpl_jax.components import Component, PyTree
+from ftpl_jax.cumulative import History
+from ftpl_jax.losses import RoundLoss
+from ftpl_jax.setting import Setting
+
+
+class Learner(Component, ABC):
+    """Three pure functions for one seed. The engine scans them over rounds and maps them over seeds."""
+
+    @property
+    def needs_lipschitz(self) -> bool:
+        """Whether `init` reads `setting.lipschitz`. If so, `simulate` estimates it when none is given."""
+        return False
+
+    def init(self, setting: Setting, key: Array) -> PyTree:
+        """The state before round 1."""
+        return None
+
+    @abstractmethod
+    def act(self, state: Any, past: History, key: Array) -> tuple[PyTree, PyTree]:
+        """This round's action, and anything worth reporting about it."""
+
+    def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> PyTree:
+        """The state after seeing this round's loss."""
+        return state
+
+    def describe(self, setting: Setting) -> dict[str, float | str]:
+        """The settings in force, to be printed and stored with a result."""
+        return {}

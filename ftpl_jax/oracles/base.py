@@ -1,0 +1,25 @@
+"""The protocol that oracles follow."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from jax import Array
+
+from ftpl_jax.components import Component, PyTree
+from ftpl_jax.cumulative import Objective
+
+
+class Minimum(NamedTuple):
+    """The best action that a search found, its value, and a proved lower bound or None."""
+
+    point: PyTree
+    value: Any
+    lower_bound: Any = None
+
+
+class Oracle(Component, ABC):
+    """An offline optimizer. It knows nothing of seeds, and is mapped over them."""
+
+    @abstractmethod
+    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+        """Minimise `objective(x) - <sigma, x>` over its domain. `sigma` is a flat vector, or None for 0."""

@@ -1,0 +1,126 @@
+"""Projected descent from many starts at once.
+
+Every array here has one entry per start on its last axis, and starts do not affect each other.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ftpl_jax.components import Component, PyTree
+from ftpl_jax.cumulative import Objective
+from ftpl_jax.cumulative.lanes import lanewise
+from ftpl_jax.cumulative.objective import Wanted
+
+
+class Probe(NamedTuple):
+    """Points with their values and gradients."""
+
+    points: Array
+    values: Array
+    gradients: Array
+
+
+class Tilted(NamedTuple):
+    """`objective(x) - <sigma, x>`, with a sigma per start."""
+
+    objective: Objective
+    sigmas: Array
+
+    def probe(self, points: Array, wanted: Wanted = "both") -> Probe:
+        values, gradients = self.objective.evaluate(points, wanted)
+        values = values - jnp.sum(self.sigmas * points, 0)
+        gradients = jnp.where(jnp.isfinite(gradients), gradients, 0) - self.sigmas
+        return Probe(points, finite_or_worst(values), gradients)
+
+
+class StepRule(Component, ABC):
+    """Decides where each start goes next."""
+
+    @abstractmethod
+    def descend(self, tilted: Tilted, starts: Array, steps: Array) -> tuple[Array, Array]:
+        """The points reached in at most `steps` steps, and their values."""
+
+
+class FixedStep(StepRule):
+    """Steps of `size / (past rounds + 1)`, ending wherever the last one lands."""
+
+    size: float
+
+    def descend(self, tilted: Tilted, starts: Array, steps: Array) -> tuple[Array, Array]:
+        size = self.size / (tilted.objective.rounds + 1)
+
+        def step(_: Array, points: Array) -> Array:
+            return tilted.objective.domain.project(points - size * tilted.probe(points, "gradients").gradients)
+
+        ends = lax.fori_loop(0, steps, step, starts)
+        return ends, tilted.probe(ends, "values").values
+
+
+class WatchedRule(StepRule):
+    """A rule that sees values too. Each start stops when it has settled and keeps the best point it saw."""
+
+    @abstractmethod
+    def init(self, tilted: Tilted, starts: Array) -> PyTree: ...
+
+    @abstractmethod
+    def advance(self, tilted: Tilted, state: Any, probe: Probe) -> tuple[PyTree, Array, Array]:
+        """Take in the last trial. Returns the state, the next trial, and whether that step is negligible."""
+
+    def descend(self, tilted: Tilted, starts: Array, steps: Array) -> tuple[Array, Array]:
+        def unfinished(run: _Run) -> Array:
+            return (run.step <= steps) & (run.idle < _PATIENCE).any()
+
+        def step(run: _Run) -> _Run:
+            probe, running = tilted.probe(run.trials), run.idle < _PATIENCE
+            state, trials, negligible = self.advance(tilted, run.state, probe)
+            # Near a minimum gradients stay accurate after values have turned to noise, so later points win ties.
+            better = running & (probe.values - rounding(probe.values) <= run.values)
+            points, values = where(better, (probe.points, probe.values), (run.points, run.values))
+            idle = jnp.where(running & ~negligible, 0, run.idle + 1)
+            return _Run(run.step + 1, state, trials, points, values, idle)
+
+        count = starts.shape[1]
+        worst, zero = jnp.full(count, jnp.inf, starts.dtype), jnp.zeros(count, jnp.int32)
+        run = lax.while_loop(unfinished, step, _Run(zero[0], self.init(tilted, starts), starts, starts, worst, zero))
+        return run.points, run.values
+
+
+_PATIENCE = 2  # negligible steps in a row that end a descent
+
+
+class _Run(NamedTuple):
+    step: Array
+    state: PyTree
+    trials: Array
+    points: Array
+    values: Array
+    idle: Array
+
+
+def descend(rule: StepRule, objective: Objective, sigma: Array, starts: Array, steps: int) -> tuple[Array, Array]:
+    """Descend `objective(x) - <sigma, x>` from the columns of `starts`. Returns the ends and their values."""
+    return _descend((rule, objective, jnp.asarray(steps)), (jnp.broadcast_to(sigma[:, None], starts.shape), starts))
+
+
+@lanewise
+def _descend(shared: tuple[StepRule, Objective, Array], lanes: tuple[Array, Array]) -> tuple[Array, Array]:
+    (rule, objective, steps), (sigmas, starts) = shared, lanes
+    return rule.descend(Tilted(objective, sigmas), starts, steps)
+
+
+def finite_or_worst(values: Array) -> Array:
+    """`argmin` would pick a NaN."""
+    return jnp.where(jnp.isnan(values), jnp.inf, values)
+
+
+def rounding(values: Array) -> Array:
+    """The change in a value that may be rounding alone."""
+    return 2 * jnp.finfo(values.dtype).eps * jnp.abs(values)
+
+
+def where(condition: Array, chosen: PyTree, otherwise: PyTree) -> PyTree:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)

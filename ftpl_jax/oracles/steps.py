@@ -1,0 +1,125 @@
+"""Step rules that need no tuning.
+
+They measure moves as fractions of each coordinate's width, and take step lengths from the change in the
+gradient, so neither the scale of the loss nor that of the domain matters.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from ftpl_jax.oracles.descent import Probe, Tilted, WatchedRule, rounding, where
+
+_FIRST_MOVE = 0.02
+_LONGEST_MOVE = 1e6  # before projection: long enough to carry weakly pulled coordinates to their bounds
+_GROWTH = 4.0  # of the step, where the function shows no upward curvature
+
+
+class _Secant(NamedTuple):
+    """What a trial shows, in units of the domain's widths."""
+
+    move: Array
+    turn: Array  # the change in the gradient
+    curvature: Array  # <move, turn>
+    retreat: Array  # the fraction of the move to try next, if it failed
+
+
+def _secant(widths: Array, base: Probe, trial: Probe) -> _Secant:
+    shift = trial.points - base.points
+    move, turn = shift / widths, (trial.gradients - base.gradients) * widths
+    slope = jnp.sum(base.gradients * shift, 0)
+    parabola = -slope / (2 * (trial.values - base.values - slope))
+    retreat = jnp.where(parabola > 0.1, jnp.minimum(parabola, 0.5), 0.1)
+    return _Secant(move, turn, jnp.sum(move * turn, 0), retreat)
+
+
+def _widths(tilted: Tilted) -> Array:
+    widths = tilted.objective.domain.widths[:, None]
+    return jnp.where(widths > 0, widths, 1)
+
+
+def _unit_rate(slopes: Array) -> Array:
+    """The rate at which the steepest coordinate crosses the domain in one step."""
+    return 1 / jnp.maximum(jnp.abs(slopes).max(0), _LONGEST_MOVE * jnp.finfo(slopes.dtype).tiny)
+
+
+def _negligible(widths: Array, base: Probe, trials: Array, curved: Array) -> Array:
+    shift = trials - base.points
+    tiny_move = jnp.abs(shift / widths).max(0) <= jnp.finfo(shift.dtype).eps
+    return tiny_move | curved & (jnp.sum(jnp.abs(base.gradients * shift), 0) <= rounding(base.values))
+
+
+def _before_first_trial(starts: Array) -> Probe:
+    return Probe(starts, jnp.full(starts.shape[1], jnp.inf, starts.dtype), jnp.zeros_like(starts))
+
+
+class _SpectralState(NamedTuple):
+    base: Probe
+    rate: Array
+    ceiling: Array  # a fading average of past values, which a trial must not exceed
+
+
+class Spectral(WatchedRule):
+    """Barzilai-Borwein rates with a non-monotone test, and backtracking folded into the steps."""
+
+    def init(self, tilted: Tilted, starts: Array) -> _SpectralState:
+        base = _before_first_trial(starts)
+        return _SpectralState(base, jnp.zeros_like(base.values), base.values)
+
+    def advance(self, tilted: Tilted, state: _SpectralState, probe: Probe) -> tuple[_SpectralState, Array, Array]:
+        widths, first = _widths(tilted), jnp.isinf(state.base.values)
+        secant = _secant(widths, state.base, probe)
+        accepted = probe.values <= state.ceiling + rounding(state.ceiling)
+        base = where(accepted, probe, state.base)
+        slopes, curved = base.gradients * widths, secant.curvature > 0
+
+        rate = jnp.where(curved, jnp.sum(secant.move**2, 0) / secant.curvature, _GROWTH * state.rate)
+        rate = jnp.where(first, _FIRST_MOVE * _unit_rate(slopes), jnp.minimum(rate, _LONGEST_MOVE * _unit_rate(slopes)))
+        onward = tilted.objective.domain.project(base.points - rate * slopes * widths)
+        trials = jnp.where(accepted, onward, base.points + secant.retreat * secant.move * widths)
+        ceiling = jnp.where(first, base.values, 0.85 * state.ceiling + 0.15 * base.values)
+        return _SpectralState(base, rate, ceiling), trials, _negligible(widths, base, trials, curved & ~first)
+
+
+class _MetricState(NamedTuple):
+    base: Probe
+    metric: Array  # [dim, dim, starts]: the estimate of the inverse Hessian
+    length: Array  # the multiple of the quasi-Newton step being tried
+
+
+class VariableMetric(WatchedRule):
+    """Projected steps in a BFGS metric, which follows narrow valleys and the edges of kinks.
+
+    The metric learns from failed trials too: at a kink, they are what shows its direction.
+    """
+
+    def init(self, tilted: Tilted, starts: Array) -> _MetricState:
+        base = _before_first_trial(starts)
+        return _MetricState(base, jnp.zeros((len(starts), *starts.shape), starts.dtype), jnp.ones_like(base.values))
+
+    def advance(self, tilted: Tilted, state: _MetricState, probe: Probe) -> tuple[_MetricState, Array, Array]:
+        domain, widths, first = tilted.objective.domain, _widths(tilted), jnp.isinf(state.base.values)
+        secant = _secant(widths, state.base, probe)
+        accepted = probe.values <= state.base.values + rounding(state.base.values)
+        base = where(accepted, probe, state.base)
+
+        def free_slopes(at: Probe) -> Array:
+            return domain.face(at.points, at.gradients)(at.gradients * widths)
+
+        on_face = domain.face(base.points, base.gradients)
+        slopes = on_face(base.gradients * widths)
+        move, turn = secant.move, on_face(secant.turn)
+        curvature = jnp.sum(move * turn, 0)
+        curved = (curvature > 0) & ~first & jnp.isfinite(probe.values)
+        ratio = turn / curvature
+        pushed = jnp.sum(state.metric * ratio, 1)
+        stretch = 1 / curvature + jnp.sum(ratio * pushed, 0)
+        updated = state.metric + stretch * move * move[:, None] - pushed * move[:, None] - move * pushed[:, None]
+        metric = jnp.where(curved, updated, state.metric)
+        metric = jnp.where(first, jnp.eye(len(move))[..., None] * _FIRST_MOVE * _unit_rate(slopes), metric)
+
+        length = jnp.where(accepted, jnp.where(curved | first, 1, _GROWTH * state.length), secant.retreat * state.length)
+        length = jnp.minimum(length, _LONGEST_MOVE)
+        trials = domain.project(base.points - length * on_face(jnp.sum(metric * slopes, 1)) * widths)
+        return _MetricState(base, metric, length), trials, _negligible(widths, base, trials, curved)

@@ -1,0 +1,129 @@
+"""A loss, an action set and a source of data."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ftpl_jax import checks
+from ftpl_jax.adversaries import Adversary, Fixed
+from ftpl_jax.components import Component, PyTree, static
+from ftpl_jax.domains import Domain
+from ftpl_jax.losses import Loss, RoundLoss, traced
+from ftpl_jax.setting import Setting
+
+
+class Problem(Component):
+    """An online learning problem.
+
+    Args:
+        loss: `loss(x, z) -> scalar` for one action and one round's data, written with `jax.numpy`.
+        domain: The action set.
+        data: A fixed sequence: an array, or a tuple or dict of arrays, whose leading axis is the round.
+        adversary: A source of data, in place of `data`.
+        rounds: The horizon. Required with an adversary; with `data`, it keeps the first so many rounds.
+        context: A pytree that all rounds share. The loss is then `loss(x, z, context)`.
+        lipschitz: One round's Lipschitz constant in the l1 norm, if known.
+
+    Example:
+        >>> fj.Problem(lambda x, y: (x[0] - y) ** 2, fj.Box(0, 1), data=[0.2, 0.9, 0.4]).rounds
+        3
+    """
+
+    loss: Loss
+    adversary: Adversary
+    rounds: int = static()
+    lipschitz: float | None
+    _z_layout: Any = static()
+
+    def __init__(
+        self,
+        loss: Callable[..., Any],
+        domain: Domain,
+        data: PyTree = None,
+        *,
+        adversary: Adversary | None = None,
+        rounds: int | None = None,
+        context: PyTree = None,
+        lipschitz: float | None = None,
+    ) -> None:
+        if not callable(loss):
+            raise TypeError(f"loss must be a function loss(x, z), got {type(loss).__name__}")
+        checks.instance("domain", domain, Domain, "fj.Box(-1, 1, dim=2)")
+        if (data is None) == (adversary is None):
+            raise ValueError("give either data or an adversary, and not both")
+        adversary = Fixed(data) if adversary is None else adversary
+        checks.instance("adversary", adversary, Adversary, "fj.adversaries.IID(sample)")
+        self._set(
+            loss=Loss(loss, domain, checks.numeric_arrays("context", context)),
+            adversary=adversary,
+            rounds=_horizon(adversary, rounds),
+            lipschitz=None if lipschitz is None else checks.positive("lipschitz", lipschitz),
+        )
+        self._set(**vars(self.checked()))
+
+    @property
+    def domain(self) -> Domain:
+        return self.loss.domain
+
+    @property
+    def setting(self) -> Setting:
+        """What to pass to `learner.init`."""
+        return Setting(self.domain, self.rounds, self.lipschitz)
+
+    @property
+    def z_shapes(self) -> PyTree:
+        """The shapes and types of one round's data."""
+        leaves, structure = self._z_layout
+        return structure.unflatten(leaves)
+
+    def round_loss(self, z: PyTree) -> RoundLoss:
+        """The loss of a round whose data is `z`, as a function of the action."""
+        return RoundLoss(self.loss, jax.tree.map(jnp.asarray, z))
+
+    def checked(self) -> Self:
+        """Check the problem against the precision in force and what the user's functions do now."""
+        checks.fits_precision("data", self.adversary)
+        checks.fits_precision("context", self.loss.context)
+        check_resolution(self.domain)
+        program, z = traced(
+            "the adversary", "its state and a key", _first_round, self.adversary, self.setting, jax.random.key(0)
+        )
+        leaves, structure = jax.tree.flatten(z)
+        return self._with(loss=self.loss.checked(z, also=program), _z_layout=(tuple(leaves), structure))
+
+
+def check_resolution(domain: Domain) -> None:
+    """Refuse a domain so far from 0 that the precision in force has few numbers inside it."""
+    checks.fits_precision("the domain", domain)
+    middle, widths = np.asarray(domain.middle), np.asarray(domain.widths)
+    coarse = (widths > 0) & (widths < 1000 * np.spacing(np.abs(middle)))
+    if coarse.any():
+        raise ValueError(
+            f"{checks.float_type()} cannot resolve coordinate {coarse.argmax()} of the domain, which is narrow "
+            "and far from 0; shift it, or run under jax.enable_x64(True)"
+        )
+
+
+def _horizon(adversary: Adversary, rounds: int | None) -> int:
+    if not isinstance(adversary, Fixed):
+        if rounds is None:
+            raise ValueError("an adversary needs rounds=T, the number of rounds to play")
+        return checks.whole("rounds", rounds)
+    if rounds is not None and checks.whole("rounds", rounds) > adversary.rounds:
+        raise ValueError(f"rounds is {rounds}, but data has only {adversary.rounds} rounds")
+    return adversary.rounds if rounds is None else int(rounds)
+
+
+def _first_round(adversary: Adversary, setting: Setting, key: Array) -> PyTree:
+    """Round 1's data. Stepping twice under `scan` exposes a state that changes shape, and traces all of it."""
+
+    def step(state: PyTree, t: Array) -> tuple[PyTree, PyTree]:
+        state, z = adversary.step(state, setting.domain.centre, t, key)
+        return state, z
+
+    _, sequence = jax.lax.scan(step, adversary.init(setting, None, key), jnp.arange(2))
+    return jax.tree.map(lambda leaf: leaf[0], sequence)

@@ -1,0 +1,1 @@
+"""Measuring regret: the comparator, estimates, plots and storage."""

@@ -1,0 +1,46 @@
+"""Results of several learners on common random numbers."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from ftpl_jax.results import plots
+from ftpl_jax.results.estimate import Estimate
+from ftpl_jax.results.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Comparison(Mapping[str, Result]):
+    """A mapping from each learner's name to its `Result`."""
+
+    def __init__(self, results: Mapping[str, Result]) -> None:
+        self._results = dict(results)
+
+    def __getitem__(self, name: str) -> Result:
+        return self._results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def difference(self, first: str, second: str) -> Estimate:
+        """The first learner's regret minus the second's, paired seed by seed.
+
+        Under an adaptive adversary each learner meets its own sequence, so this is not a difference in loss.
+        """
+        return Estimate.of(self[first].regrets - self[second].regrets)
+
+    def plot(self, ax: "Axes | None" = None, *, average: bool = False) -> "Axes":
+        """Draw every learner's regret curve, R or R / t, with its interval."""
+        curves = {name: result.losses - result.best_losses for name, result in self.items()}
+        return plots.regret_curves(curves, next(iter(self.values())).checkpoints, ax, average)
+
+    def __repr__(self) -> str:
+        rows = [("learner", "regret (95% interval)", "regret / T", "total loss")]
+        rows += [(name, str(r.regret), str(r.average_regret), str(r.total_loss)) for name, r in self.items()]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([*lines, "The comparator is the best found, not proved: the true regret may be higher."])

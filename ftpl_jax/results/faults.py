@@ -1,0 +1,37 @@
+"""Turns the status that a run returns into an error on the host."""
+
+import numpy as np
+
+
+class NonFiniteLossError(FloatingPointError, ValueError):
+    """A loss was NaN or infinite during a run.
+
+    Attributes:
+        round: The first such round, counting from 1.
+        seed: The number of the first seed that met it.
+    """
+
+    def __init__(self, round: int, seed: int, place: str) -> None:
+        super().__init__(round, seed, place)
+        self.round, self.seed, self.place = round, seed, place
+
+    def __str__(self) -> str:
+        return (
+            f"the loss or its running sum is NaN or infinite in round {self.round} (index {self.round - 1}) "
+            f"of seed {self.seed}, {self.place}. Every loss must be finite on the whole domain"
+        )
+
+
+def raise_first_fault(
+    rounds: int, first_seed: int, in_domain: np.ndarray, played: np.ndarray | int, bad_action: np.ndarray | int
+) -> None:
+    """Each array holds, per seed, the first t at which its kind of fault occurred, or `rounds` for none."""
+    # In a tie the first row is the cause: an action outside the domain may well have a NaN loss.
+    times = np.stack(np.broadcast_arrays(bad_action, played, in_domain))
+    faulty = np.flatnonzero(times.min(0) < rounds)
+    if not faulty.size:
+        return
+    seed, kind, t = first_seed + int(faulty[0]), times[:, faulty[0]].argmin(), int(times[:, faulty[0]].min())
+    if kind == 0:
+        raise ValueError(f"the learner's action is NaN or outside the domain in round {t + 1} of seed {seed}")
+    raise NonFiniteLossError(t + 1, seed, "at the action played" if kind == 1 else "at a point of the domain")

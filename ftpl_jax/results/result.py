@@ -1,0 +1,123 @@
+"""What a simulation found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from ftpl_jax.components import PyTree
+from ftpl_jax.oracles import Minimum
+from ftpl_jax.results import plots, storage
+from ftpl_jax.results.estimate import Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """One learner's run over many seeds. Regret is against the sequence that each seed really met.
+
+    Attributes:
+        name: The learner's label.
+        checkpoints: The numbers of rounds after which the curves were taken; the last is T.
+        losses: The learner's cumulative loss, `[seeds, checkpoints]`.
+        best_losses: The least cumulative loss found for each prefix, `[checkpoints]`.
+        best_action: The action that has it at T.
+        settings: What was fixed before play, and where it came from.
+        actions: With `record_actions=True`, every action, with leading axes `[seeds, rounds]`.
+
+    Where seeds have their own sequences, `best_losses` and `best_action` have a leading axis of seeds.
+    """
+
+    name: str
+    checkpoints: np.ndarray
+    losses: np.ndarray
+    best_losses: np.ndarray
+    best_action: PyTree
+    settings: dict[str, Any]
+    actions: PyTree = None
+
+    @property
+    def seeds(self) -> int:
+        return len(self.losses)
+
+    @property
+    def rounds(self) -> int:
+        return int(self.checkpoints[-1])
+
+    @property
+    def regrets(self) -> np.ndarray:
+        """Each seed's cumulative regret after all rounds."""
+        return self.losses[:, -1] - self.best_losses[..., -1]
+
+    @property
+    def regret(self) -> Estimate:
+        """The expected cumulative regret R."""
+        return Estimate.of(self.regrets)
+
+    @property
+    def average_regret(self) -> Estimate:
+        """R / T, the form that the papers on FTPL state."""
+        return Estimate.of(self.regrets / self.rounds)
+
+    @property
+    def total_loss(self) -> Estimate:
+        """The learner's expected cumulative loss."""
+        return Estimate.of(self.losses[:, -1])
+
+    @property
+    def curve(self) -> Estimate:
+        """The cumulative regret at each checkpoint, against the best action for that prefix."""
+        return Estimate.of(self.losses - self.best_losses)
+
+    @property
+    def comparator(self) -> Minimum:
+        """The best fixed action found in hindsight, and its cumulative loss."""
+        value = self.best_losses[..., -1]
+        return Minimum(self.best_action, value if value.ndim else float(value))
+
+    def quantiles(self, levels: float | Sequence[float] = (0.05, 0.25, 0.5, 0.75, 0.95)) -> np.ndarray:
+        """Quantiles over seeds of the cumulative regret."""
+        return np.quantile(self.regrets, levels)
+
+    def plot(self, ax: "Axes | None" = None, *, average: bool = False) -> "Axes":
+        """Draw the regret curve, R or R / t, with its interval and the spread of the seeds."""
+        return plots.regret_curves({self.name: self.losses - self.best_losses}, self.checkpoints, ax, average)
+
+    def save(self, path: str | Path) -> None:
+        """Write a NetCDF file that `fj.load` and xarray read."""
+        storage.write(Path(path), vars(self))
+
+    def __repr__(self) -> str:
+        low, median, high = self.quantiles((0.05, 0.5, 0.95))
+        rows = {
+            "regret": f"{self.regret}  (95% interval)",
+            "regret / T": str(self.average_regret),
+            "total loss": str(self.total_loss),
+            "single seeds": f"regret {low:.4g} (5%), {median:.4g} (median), {high:.4g} (95%)",
+            "comparator": self._comparator_text(),
+            "": "the best found, not proved: the true regret may be higher",
+        }
+        for label, name in (("eta", "eta"), ("L", "lipschitz")):
+            if name in self.settings:
+                rows[label] = f"{self.settings[name]:.4g}, {self.settings.get(f'{name}_source', 'given')}"
+        rows |= {name: self.settings[name] for name in ("guess", "noise", "oracle") if name in self.settings}
+        heading = f"{self.name}: {self.rounds:,} rounds, {self.seeds:,} seeds"
+        return "\n".join([heading, *(f"  {label:14}{text}" for label, text in rows.items())])
+
+    def _comparator_text(self) -> str:
+        point, value, _ = self.comparator
+        if np.ndim(value):
+            return f"one per seed, with total loss {Estimate.of(value)}"
+        vector = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(point)])
+        shown = ", ".join(f"{entry:.4g}" for entry in vector[:6]) + (", ..." if len(vector) > 6 else "")
+        return f"total loss {value:.7g} at [{shown}]"
+
+
+def load(path: str | Path) -> Result:
+    """Read a result written by `Result.save` or by `ftpl-jax run`."""
+    return Result(**storage.read(Path(path)))
