@@ -1,6 +1,6 @@
 """A JAX simulator for online non-convex learning."""
 
-from ftpl_jax import adversaries, oracles, theory
+from ftpl_jax import adversaries, catalog, oracles, theory
 from ftpl_jax.components import static
 from ftpl_jax.cumulative import History
 from ftpl_jax.domains import Ball, Box, Domain, Simplex
@@ -36,6 +36,7 @@ __all__ = [
     "Simplex",
     "Streams",
     "adversaries",
+    "catalog",
     "compare",
     "guesses",
     "load",

@@ -50,7 +50,9 @@ class Domain(Component, ABC):
     def sample(self, key: Array, count: int) -> Array:
         """Uniformly random points, as columns."""
         margin = jnp.finfo(checks.float_type()).eps
-        return self.from_cube(jax.random.uniform(key, (self.cube_dim, count), minval=margin, maxval=1 - margin))
+        return self.from_cube(
+            jax.random.uniform(key, (self.cube_dim, count), minval=margin, maxval=1 - margin)
+        )
 
     @property
     def cube_dim(self) -> int:

@@ -37,7 +37,9 @@ class Loss(Component):
         with jax.default_matmul_precision("highest"):
             value = self.function(action, z, *extra)
         if not isinstance(value, Array | np.ndarray | Number) or jnp.iscomplexobj(value):
-            raise NotScalarError(f"the loss must return one real scalar, got {jax.tree.map(_describe, value)}")
+            raise NotScalarError(
+                f"the loss must return one real scalar, got {jax.tree.map(_describe, value)}"
+            )
         if jnp.shape(value) != ():
             raise NotScalarError(
                 f"the loss must return a scalar, got shape {jnp.shape(value)}; "
@@ -93,7 +95,9 @@ def traced(name: str, arguments: str, function: Callable[..., Any], *args: Any) 
             "math, and jnp.where in place of a Python `if` on an argument"
         ) from error
     except Exception as error:
-        raise TypeError(f"{name} failed when traced with {arguments}: {type(error).__name__}: {error}") from error
+        raise TypeError(
+            f"{name} failed when traced with {arguments}: {type(error).__name__}: {error}"
+        ) from error
     shapes = jax.tree.map(lambda out: jax.ShapeDtypeStruct(out.shape, out.dtype), lowered.out_info)
     return lowered.as_text(), shapes
 

@@ -1,6 +1,7 @@
 """A loss, an action set and a source of data."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -89,9 +90,15 @@ class Problem(Component):
         checks.fits_precision("data", self.adversary)
         checks.fits_precision("context", self.loss.context)
         check_resolution(self.domain)
-        program, z = traced(
-            "the adversary", "its state and a key", _first_round, self.adversary, self.setting, jax.random.key(0)
+        trace = partial(
+            traced, "the adversary", "its state and a key", _first_round, self.adversary, self.setting
         )
+        program, z = trace(jax.random.key(0))
+        if not isinstance(self.adversary, Fixed) and trace(jax.random.key(0))[0] != program:
+            raise ValueError(
+                "the adversary changes each time it is traced, so one draw would be frozen for all rounds and "
+                "seeds; draw with jax.random and the key that it is given, not with numpy.random"
+            )
         leaves, structure = jax.tree.flatten(z)
         return self._with(loss=self.loss.checked(z, also=program), _z_layout=(tuple(leaves), structure))
 
@@ -119,11 +126,10 @@ def _horizon(adversary: Adversary, rounds: int | None) -> int:
 
 
 def _first_round(adversary: Adversary, setting: Setting, key: Array) -> PyTree:
-    """Round 1's data. Stepping twice under `scan` exposes a state that changes shape, and traces all of it."""
+    """Round 1's data. Stepping under `scan` exposes a state that changes shape, and traces all of it."""
 
     def step(state: PyTree, t: Array) -> tuple[PyTree, PyTree]:
-        state, z = adversary.step(state, setting.domain.centre, t, key)
-        return state, z
+        return adversary.step(state, setting.domain.centre, t, key)
 
     _, sequence = jax.lax.scan(step, adversary.init(setting, None, key), jnp.arange(2))
     return jax.tree.map(lambda leaf: leaf[0], sequence)

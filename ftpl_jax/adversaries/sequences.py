@@ -27,7 +27,9 @@ class Fixed(Adversary):
         for path, leaf in jax.tree.leaves_with_path(self.data):
             name = "data" + jax.tree_util.keystr(path)
             if leaf.ndim == 0:
-                raise ValueError(f"{name} has no leading axis of rounds; what all rounds share goes in context")
+                raise ValueError(
+                    f"{name} has no leading axis of rounds; what all rounds share goes in context"
+                )
             lengths[name] = len(leaf)
         if len(set(lengths.values())) > 1:
             listed = ", ".join(f"{name} has {length}" for name, length in lengths.items())

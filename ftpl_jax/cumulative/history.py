@@ -85,7 +85,9 @@ class History(Objective):
         def insert(pool: Array, sums: RunningSum) -> tuple[Array, RunningSum]:
             column, at = self.domain.project(point[:, None]), self.spread + slot
             value = self.evaluate(column, "values")[0][0]
-            return pool.at[:, at].set(column[:, 0]), RunningSum(sums.total.at[at].set(value), sums.residue.at[at].set(0))
+            return pool.at[:, at].set(column[:, 0]), RunningSum(
+                sums.total.at[at].set(value), sums.residue.at[at].set(0)
+            )
 
         pool, sums = lax.cond(slot < slots, insert, lambda *same: same, self.pool, self.pool_sums)
         return self._with(pool=pool, pool_sums=sums)

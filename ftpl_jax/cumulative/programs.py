@@ -46,21 +46,28 @@ def _has_pole(equation: Any) -> bool:
     return equation.primitive in (lax.pow_p, lax.rsqrt_p)
 
 
-def with_quick_exp(program: Any) -> Callable[..., list[Array]]:
-    """The program as a function of flat arguments, with `quick_exp` for each float32 `exp`."""
-    return core.jaxpr_as_fun(_swap_exp(program))
+def tuned_for_cpu(program: Any) -> Callable[..., list[Array]]:
+    """The program as a function of flat arguments, with faster stand-ins for some float32 operations."""
+    return core.jaxpr_as_fun(_with_stand_ins(program))
 
 
-def _swap_exp(program: Any) -> Any:
+def _with_stand_ins(program: Any) -> Any:
     def swap(equation: Any) -> Any:
         if equation.primitive.name == "jit":
-            return equation.replace(params=equation.params | {"jaxpr": _swap_exp(equation.params["jaxpr"])})
-        if equation.primitive is lax.exp_p and (argument := equation.invars[0].aval).dtype == jnp.float32:
-            (call,) = jax.make_jaxpr(quick_exp)(argument).eqns
+            return equation.replace(
+                params=equation.params | {"jaxpr": _with_stand_ins(equation.params["jaxpr"])}
+            )
+        if equation.primitive in _STAND_INS and (argument := equation.invars[0].aval).dtype == jnp.float32:
+            (call,) = jax.make_jaxpr(_STAND_INS[equation.primitive])(argument).eqns
             return call.replace(invars=equation.invars, outvars=equation.outvars)
         return equation
 
     return core.ClosedJaxpr(program.jaxpr.replace(eqns=list(map(swap, program.jaxpr.eqns))), program.consts)
+
+
+def _computed_once(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """XLA recomputes what it thinks cheap for every coordinate of a gradient, but it stores a quotient."""
+    return jax.jit(lambda x: function(x) / (1 + 0 * x))
 
 
 # Adding 1.5 * 2^23 rounds a float32 to an integer in its low bits; 127 is the exponent's bias.
@@ -82,5 +89,7 @@ def quick_exp(x: Array) -> Array:
     divisor = jnp.full_like(x, _EXP_POLYNOMIAL[0])
     for coefficient in _EXP_POLYNOMIAL[1:]:
         divisor = divisor * shortfall + coefficient
-    # Ending on a division makes XLA store the result, not recompute it for each coordinate.
-    return lax.bitcast_convert_type(bits << 23, jnp.float32) / divisor
+    return lax.bitcast_convert_type(bits << 23, jnp.float32) / divisor  # a quotient, so computed once
+
+
+_STAND_INS = {lax.exp_p: quick_exp, lax.sin_p: _computed_once(lax.sin), lax.cos_p: _computed_once(lax.cos)}

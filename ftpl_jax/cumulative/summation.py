@@ -22,6 +22,7 @@ from ftpl_jax.losses import Loss
 
 _PLAIN_ROUNDS = 1024  # how many rounds are summed plainly between compensated additions
 _ARRAY_LIMIT = 2**22  # elements in one intermediate array
+_LARGE_ARRAY = 1024  # elements in one term's array, which then fills the vector units alone
 _MANY_POINTS = 64  # enough to fill the vector units without help from the axis of rounds
 
 Sums = tuple[Array, Array]
@@ -39,17 +40,32 @@ def weighted_sum(terms: Terms, points: Array, wanted: Wanted, own_data: bool = F
     """Values and gradients at the columns of `points`. `own_data` says that `vmap` maps the data too."""
     term = _prepare(terms.loss, points[:, 0], terms.latest, wanted)
     (dim, count), traits = points.shape, term.traits
-    shared_on_cpu = jax.default_backend() == "cpu" and not own_data and count >= _MANY_POINTS
-    if traits.largest_array > 1024 or terms.room == 1:
-        arrange, block = _point_by_round, 1
-    elif traits.multiplies_matrices and not traits.singular and (dim > 24 or not shared_on_cpu):
-        arrange, block = _as_matrices, LONGEST_BLOCK
-    elif shared_on_cpu:
-        arrange, block = _point_by_round, 4 if traits.operations < 100 else 2
-    else:
-        arrange, block = _across_rounds, 32
-    total = partial(arrange, term, terms, min(block, terms.longest_block))
-    return _in_tiles(total, points, _ARRAY_LIMIT // (block * traits.largest_array))
+    on_cpu = jax.default_backend() == "cpu"
+    many_points = on_cpu and not own_data and count >= _MANY_POINTS
+
+    def arranged(arrange: Callable[[_Term, Terms, int, Array], Sums], block: int) -> Sums:
+        block = min(block, terms.longest_block)
+        tile = _ARRAY_LIMIT // (block * traits.largest_array)
+        if on_cpu:
+            tile = min(tile, 2048 if dim <= 4 else 512)  # stay in the fastest caches
+        return _in_tiles(partial(arrange, term, terms, block), points, tile)
+
+    def term_by_term() -> Sums:
+        # Unrolled values with no gradients fuse into one loop too large for JAX 0.10 to vectorise.
+        if traits.largest_array > _LARGE_ARRAY or terms.room == 1 or (many_points and wanted == "values"):
+            return arranged(_point_by_round, 1)
+        if many_points:
+            return arranged(_point_by_round, 4 if traits.operations < 100 else 2)
+        return arranged(_across_rounds, 32)
+
+    # vmap would turn the `cond` below into both of its branches.
+    use_matrices = (
+        traits.multiplies_matrices and (dim >= 12 or not many_points) and not (traits.singular and own_data)
+    )
+    if not use_matrices or terms.room == 1:
+        return term_by_term()
+    sums = arranged(_as_matrices, LONGEST_BLOCK)
+    return lax.cond(jnp.isfinite(sums[1]).all(), lambda: sums, term_by_term) if traits.singular else sums
 
 
 def one_round(loss: Loss, points: Array, z: PyTree) -> Array:
@@ -72,7 +88,7 @@ def _prepare(loss: Loss, point: Array, z: PyTree, wanted: Wanted) -> _Term:
 
     program = jax.make_jaxpr(weighted)(point, z, point[0])
     traits = programs.traits(program)
-    quick = programs.with_quick_exp(program) if jax.default_backend() == "cpu" else None
+    quick = programs.tuned_for_cpu(program) if jax.default_backend() == "cpu" else None
 
     def function(*args: Any) -> Sums:
         value, gradient = quick(*jax.tree.leaves(args)) if quick else weighted(*args)
@@ -86,7 +102,13 @@ def _prepare(loss: Loss, point: Array, z: PyTree, wanted: Wanted) -> _Term:
 
 def _point_by_round(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
     """Vectorised over points, with a few rounds unrolled: best when many points share the data."""
-    at_points = partial(jax.vmap(term.function, (1, None, None), (0, 1)), points)
+
+    def at_points(z: PyTree, weight: Array) -> Sums:
+        if term.traits.multiplies_matrices:
+            return jax.vmap(term.function, (1, None, None), (0, 1))(points, z, weight)
+        # vmap moves the points' axis to the front of any operation that mixes them with unmapped data.
+        z = jax.tree.map(partial(_repeat, times=points.shape[1], axis=-1), z)
+        return jax.vmap(term.function, (1, -1, None), (0, 1))(points, z, weight)
 
     def block_sum(*rounds: PyTree) -> Sums:
         parts = [at_points(*jax.tree.map(itemgetter((..., i)), rounds)) for i in range(block)]
@@ -97,9 +119,15 @@ def _point_by_round(term: _Term, terms: Terms, block: int, points: Array) -> Sum
 
 def _across_rounds(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
     """Vectorised over rounds, with a partial sum per place in the block: for few points per sequence."""
-    at_rounds = jax.vmap(jax.vmap(term.function, (None, -1, 0), -1), (1, None, None), (0, 1))
-    shapes = (points.shape[1], block), (*points.shape, block)
-    values, gradients = _over_blocks(partial(at_rounds, points), terms, block, *shapes)
+    at_rounds = jax.vmap(jax.vmap(term.function, -1, -1), (-2, -2, None), -2)
+    repeated = _repeat(points, block, -1)
+
+    def block_sum(data: PyTree, weights: Array) -> Sums:
+        return at_rounds(
+            repeated, jax.tree.map(partial(_repeat, times=points.shape[1], axis=-2), data), weights
+        )
+
+    values, gradients = _over_blocks(block_sum, terms, block, repeated.shape[1:], repeated.shape)
     return values.sum(-1), gradients.sum(-1)
 
 
@@ -133,6 +161,11 @@ def _over_blocks(
 
     sums = lax.fori_loop(0, -(-blocks // stride), add_stretch, tuple(map(RunningSum.zeros, shapes)))
     return sums[0].total, sums[1].total
+
+
+def _repeat(array: Array, times: int, axis: int) -> Array:
+    """`array` broadcast along a new axis."""
+    return jnp.repeat(jnp.expand_dims(array, axis), times, axis)
 
 
 def _in_tiles(function: Callable[[Array], PyTree], points: Array, most: int) -> PyTree:

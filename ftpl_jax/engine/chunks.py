@@ -11,19 +11,10 @@ import jax
 import numpy as np
 
 from ftpl_jax.components import PyTree
+from ftpl_jax.compiler import tuned_jit
 
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 256, 16384
 _CPU_BYTES = 2**28  # of working memory for one chunk
-_CPU_OPTIONS = {
-    "xla_cpu_prefer_vector_width": 512,
-    # The cores are busy with other chunks, and splitting a microsecond's loop costs more than it saves.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-}
-
-
-@cache
-def tuned_jit(function: Callable[..., Any], platform: str) -> Any:
-    return jax.jit(function, compiler_options=_CPU_OPTIONS if platform == "cpu" else None)
 
 
 def over_seeds(function: Callable[..., PyTree], arguments: tuple[Any, ...], seeds: int) -> Iterator[PyTree]:
@@ -54,7 +45,9 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _chunk_size(function: Callable[..., PyTree], arguments: tuple[Any, ...], seeds: int, workers: int, device: Any) -> int:
+def _chunk_size(
+    function: Callable[..., PyTree], arguments: tuple[Any, ...], seeds: int, workers: int, device: Any
+) -> int:
     """The largest power of 2 that keeps every worker busy, vectorises well and fits in memory."""
     on_cpu = device.platform == "cpu"
     budget = _CPU_BYTES if on_cpu else (device.memory_stats() or {}).get("bytes_limit", 2**33) // 4
@@ -68,7 +61,9 @@ def _chunk_size(function: Callable[..., PyTree], arguments: tuple[Any, ...], see
     return size
 
 
-def _runner(function: Callable[..., PyTree], arguments: tuple[Any, ...], size: int, device: Any) -> Callable[[int], PyTree]:
+def _runner(
+    function: Callable[..., PyTree], arguments: tuple[Any, ...], size: int, device: Any
+) -> Callable[[int], PyTree]:
     placed = jax.device_put(arguments, device)
     compiled = _compile(function, placed, size, device)
     return lambda first: compiled(placed, np.arange(first, first + size, dtype=np.uint32))

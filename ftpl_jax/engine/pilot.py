@@ -31,11 +31,15 @@ def setting_for(problem: Problem, learner: Learner, key: int | Array = 0) -> Set
     if adversary.one_sequence:
         estimate = float(_on_drawn_sequence(problem, root, 0))
     else:
-        estimate = max(float(_on_drawn_sequence(problem, pilot_key(root), seed)) for seed in range(_PILOT_SEEDS))
+        estimate = max(
+            float(_on_drawn_sequence(problem, pilot_key(root), seed)) for seed in range(_PILOT_SEEDS)
+        )
     if adversary.adaptive:
         provisional = problem.setting._with(lipschitz=estimate or 1.0)
         arguments = (problem, learner, provisional, History.empty(problem), pilot_key(root))
-        estimate = max(estimate, *(float(chunk.max()) for chunk in over_seeds(_on_pilot_run, arguments, _PILOT_SEEDS)))
+        estimate = max(
+            estimate, *(float(chunk.max()) for chunk in over_seeds(_on_pilot_run, arguments, _PILOT_SEEDS))
+        )
     if estimate == 0:
         raise ValueError(
             "eta=None needs a Lipschitz constant, but every sampled gradient of the loss is zero or undefined; "
@@ -56,7 +60,9 @@ def _on_drawn_sequence(problem: Problem, key: Array, seed: int) -> Array:
     return _steepest_gradient(problem, draw_sequence(problem, key, seed))
 
 
-def _on_pilot_run(problem: Problem, learner: Learner, setting: Setting, past: History, key: Array, seed: Array) -> Array:
+def _on_pilot_run(
+    problem: Problem, learner: Learner, setting: Setting, past: History, key: Array, seed: Array
+) -> Array:
     return _steepest_gradient(problem, play(problem, learner, setting, past, key, seed).sequence)
 
 
@@ -69,7 +75,9 @@ def _steepest_gradient(problem: Problem, sequence: PyTree) -> Array:
         probes, point = spread, as_point(domain, z)
         if point is not None:  # a narrow well is steep only close to its data
             nearness = jnp.geomspace(1e-5, 1, inner.shape[1])
-            probes = jnp.hstack([spread, domain.project(point[:, None] + nearness * (inner - point[:, None]))])
+            probes = jnp.hstack(
+                [spread, domain.project(point[:, None] + nearness * (inner - point[:, None]))]
+            )
         return jnp.abs(problem.round_loss(z).gradients(probes)).max()
 
     chosen = jnp.linspace(0, problem.rounds - 1, min(problem.rounds, _MOST_ROUNDS)).round().astype(int)

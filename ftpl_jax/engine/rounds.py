@@ -46,7 +46,9 @@ class _Carry(NamedTuple):
     bad_action: Array
 
 
-def play(problem: Problem, learner: Learner, setting: Setting, past: History, key: Array, seed: Array) -> Play:
+def play(
+    problem: Problem, learner: Learner, setting: Setting, past: History, key: Array, seed: Array
+) -> Play:
     """Play seed number `seed` from the empty `past`.
 
     Under `vmap` over `seed`, whatever does not depend on it stays single: with a shared sequence, all of `past`.

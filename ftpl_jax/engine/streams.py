@@ -19,7 +19,9 @@ def root_key(key: int | Array) -> Array:
         number = checks.whole("key", key, least=0)
         if number >= 2**64:
             raise ValueError(f"key must be below 2**64, got {number}")
-        words = jnp.array(divmod(number, 2**32), jnp.uint32)  # jax.random.key drops the high word in 32-bit mode
+        words = jnp.array(
+            divmod(number, 2**32), jnp.uint32
+        )  # jax.random.key drops the high word in 32-bit mode
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
@@ -39,7 +41,9 @@ class Streams(Component):
 
     def __init__(self, key: int | Array, seed: int | Array) -> None:
         root = root_key(key)
-        self._set(learner=fold_in(fold_in(root, _LEARNER), seed), adversary=fold_in(fold_in(root, _ADVERSARY), seed))
+        self._set(
+            learner=fold_in(fold_in(root, _LEARNER), seed), adversary=fold_in(fold_in(root, _ADVERSARY), seed)
+        )
 
     @property
     def learner_init(self) -> Array:

@@ -162,8 +162,13 @@ class OFTPL(FTPL):
         state = super().init(setting, key)
         if self.eta is not None:
             return state
-        lipschitz, gradients = jnp.asarray(setting.lipschitz, state.eta.dtype), jnp.zeros((setting.domain.dim, _PROBES))
-        return state._replace(error=GuessError(lipschitz, gradients, RunningSum.zeros().add(jnp.ones(())), jnp.zeros((), int)))
+        lipschitz, gradients = (
+            jnp.asarray(setting.lipschitz, state.eta.dtype),
+            jnp.zeros((setting.domain.dim, _PROBES)),
+        )
+        return state._replace(
+            error=GuessError(lipschitz, gradients, RunningSum.zeros().add(jnp.ones(())), jnp.zeros((), int))
+        )
 
     def update(self, state: PerturbedState, action: PyTree, round_loss: RoundLoss) -> PerturbedState:
         if state.error is None:

@@ -14,6 +14,7 @@ from ftpl_jax.components import Component, PyTree
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.lanes import lanewise
 from ftpl_jax.cumulative.objective import Wanted
+from ftpl_jax.domains import Domain
 
 
 class Probe(NamedTuple):
@@ -54,7 +55,9 @@ class FixedStep(StepRule):
         size = self.size / (tilted.objective.rounds + 1)
 
         def step(_: Array, points: Array) -> Array:
-            return tilted.objective.domain.project(points - size * tilted.probe(points, "gradients").gradients)
+            return tilted.objective.domain.project(
+                points - size * tilted.probe(points, "gradients").gradients
+            )
 
         ends = lax.fori_loop(0, steps, step, starts)
         return ends, tilted.probe(ends, "values").values
@@ -85,7 +88,9 @@ class WatchedRule(StepRule):
 
         count = starts.shape[1]
         worst, zero = jnp.full(count, jnp.inf, starts.dtype), jnp.zeros(count, jnp.int32)
-        run = lax.while_loop(unfinished, step, _Run(zero[0], self.init(tilted, starts), starts, starts, worst, zero))
+        run = lax.while_loop(
+            unfinished, step, _Run(zero[0], self.init(tilted, starts), starts, starts, worst, zero)
+        )
         return run.points, run.values
 
 
@@ -101,9 +106,13 @@ class _Run(NamedTuple):
     idle: Array
 
 
-def descend(rule: StepRule, objective: Objective, sigma: Array, starts: Array, steps: int) -> tuple[Array, Array]:
+def descend(
+    rule: StepRule, objective: Objective, sigma: Array, starts: Array, steps: int
+) -> tuple[Array, Array]:
     """Descend `objective(x) - <sigma, x>` from the columns of `starts`. Returns the ends and their values."""
-    return _descend((rule, objective, jnp.asarray(steps)), (jnp.broadcast_to(sigma[:, None], starts.shape), starts))
+    return _descend(
+        (rule, objective, jnp.asarray(steps)), (jnp.broadcast_to(sigma[:, None], starts.shape), starts)
+    )
 
 
 @lanewise
@@ -115,6 +124,11 @@ def _descend(shared: tuple[StepRule, Objective, Array], lanes: tuple[Array, Arra
 def finite_or_worst(values: Array) -> Array:
     """`argmin` would pick a NaN."""
     return jnp.where(jnp.isnan(values), jnp.inf, values)
+
+
+def safe_widths(domain: Domain) -> Array:
+    """The domain's widths as a column to divide by."""
+    return jnp.where(domain.widths > 0, domain.widths, 1)[:, None]
 
 
 def rounding(values: Array) -> Array:

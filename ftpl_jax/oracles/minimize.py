@@ -17,7 +17,9 @@ from ftpl_jax.oracles.multistart import MultiStart
 from ftpl_jax.problem import Problem
 
 
-def minimize(fn: Callable[[PyTree], Any], domain: Domain, oracle: Oracle | None = None, *, key: int = 0) -> Minimum:
+def minimize(
+    fn: Callable[[PyTree], Any], domain: Domain, oracle: Oracle | None = None, *, key: int = 0
+) -> Minimum:
     """Search for the least value of `fn` on `domain`. Points where `fn` is NaN are passed over.
 
     Args:
@@ -37,7 +39,9 @@ def minimize(fn: Callable[[PyTree], Any], domain: Domain, oracle: Oracle | None 
     objective = History.empty(problem, candidates=16384).add(np.zeros(0))
     point, value, lower_bound = oracle.solve(objective, None, jax.random.key(key))
     if not np.isfinite(value):
-        raise ValueError("fn is unbounded below" if value < 0 else "fn is NaN or infinite at every point tried")
+        raise ValueError(
+            "fn is unbounded below" if value < 0 else "fn is NaN or infinite at every point tried"
+        )
     return Minimum(point, float(problem.loss(point, None)), lower_bound)
 
 

@@ -9,7 +9,7 @@ from ftpl_jax import checks
 from ftpl_jax.components import static
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.base import Minimum, Oracle
-from ftpl_jax.oracles.descent import FixedStep, StepRule, descend, finite_or_worst
+from ftpl_jax.oracles.descent import FixedStep, StepRule, descend
 from ftpl_jax.oracles.optax_step import OptaxStep
 from ftpl_jax.oracles.starts import cell_winners, most_promising
 from ftpl_jax.oracles.steps import Spectral, VariableMetric
@@ -76,19 +76,17 @@ class MultiStart(Oracle):
     def _screened(self, objective: Objective, sigma: Array | None, rule: StepRule) -> Array:
         domain, cells = objective.domain, 4 * self.starts
         pool, pool_values = objective.candidates()
-        plain = most_promising(*cell_winners(pool, pool_values, cells), domain.widths, self.starts)
+        plain = most_promising(domain, *cell_winners(pool, pool_values, None, cells), self.starts)
         if sigma is None:
             return plain
-
-        def tilt(points: Array) -> Array:
-            return jnp.matmul(sigma, points, precision="highest")
-
         # From a basin's faint outskirts sigma pulls a descent away, so scouts go down without it.
         # They do not depend on sigma: seeds that share a sequence share this work.
         scouts, depths = descend(rule, objective, jnp.zeros_like(sigma), plain, self.steps)
-        points, values = cell_winners(pool, pool_values - tilt(pool), cells)
-        points, values = jnp.hstack([points, scouts]), jnp.hstack([values, finite_or_worst(depths - tilt(scouts))])
-        starts = most_promising(points, values, domain.widths, self.starts)
+        points, values = cell_winners(pool, pool_values, sigma, cells)
+        depths -= jnp.matmul(sigma, scouts, precision="highest")
+        starts = most_promising(
+            domain, jnp.hstack([points, scouts]), jnp.hstack([values, depths]), self.starts
+        )
         # Where the losses are flat the minimum is at the edge, which no pool of inner points comes near.
         return starts if self.starts == 1 else starts.at[:, -1:].set(domain.furthest(sigma[:, None]))
 

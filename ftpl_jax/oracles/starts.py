@@ -3,27 +3,36 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ftpl_jax.oracles.descent import finite_or_worst
+from ftpl_jax.domains import Domain
+from ftpl_jax.oracles.descent import finite_or_worst, safe_widths
 
 
-def cell_winners(points: Array, values: Array, cells: int) -> tuple[Array, Array]:
-    """The best candidate in each of at least `cells` runs of neighbouring columns."""
+def cell_winners(points: Array, values: Array, sigma: Array | None, cells: int) -> tuple[Array, Array]:
+    """The least `value - <sigma, point>` in each of at least `cells` runs of neighbouring columns."""
     size = 1 << max((len(values) // cells).bit_length() - 1, 0)
     while len(values) % size:
         size //= 2
-    values = finite_or_worst(values)
-    best = values.reshape(-1, size).argmin(1) + jnp.arange(0, len(values), size)
-    return points[:, best], values[best]
+    table = values.reshape(-1, size).T
+    if sigma is not None:
+        table -= jnp.einsum("d,dmc->mc", sigma, points.reshape(len(points), -1, size).mT, precision="highest")
+    table = finite_or_worst(table)
+    # Two minima down the columns vectorise, and are ten times faster than an argmin.
+    least = table.min(0)
+    member = jnp.where(table == least, jnp.arange(size)[:, None], size - 1).min(0)
+    return points[:, member + jnp.arange(0, len(values), size)], least
 
 
-def most_promising(points: Array, values: Array, widths: Array, count: int) -> Array:
+def most_promising(domain: Domain, points: Array, values: Array, count: int) -> Array:
     """`count` low points, preferring those with no lower one nearby, which lead separate basins."""
-    scaled = points / jnp.where(widths > 0, widths, 1)[:, None]
-    distances = jnp.sum((scaled[:, :, None] - scaled[:, None]) ** 2, 0)  # squared
+    scaled = (points - domain.middle[:, None]) / safe_widths(domain)
+    norms = jnp.sum(scaled**2, 0)
+    squared_distances = jnp.abs(
+        norms + norms[:, None] - 2 * jnp.matmul(scaled.T, scaled, precision="highest")
+    )
     order = jnp.arange(len(values))
     lower = (values[:, None] < values) | (values[:, None] == values) & (order[:, None] < order)
-    to_nearest = jnp.min(distances, 0, where=order[:, None] != order, initial=jnp.inf)
-    to_lower = jnp.min(distances, 0, where=lower, initial=jnp.inf)
-    follows = to_lower <= 2 * to_nearest
-    rank = lower.sum(0) + follows * (len(values) // 2)
+    to_nearest = jnp.min(squared_distances, 0, where=order[:, None] != order, initial=jnp.inf)
+    to_lower = jnp.min(squared_distances, 0, where=lower, initial=jnp.inf)
+    follows = to_lower <= 2 * to_nearest + 1e-6
+    rank = lower.sum(0, dtype=values.dtype) + follows * (len(values) // 2)
     return points[:, lax.top_k(-rank, min(count, len(values)))[1]]

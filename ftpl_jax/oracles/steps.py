@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from ftpl_jax.oracles.descent import Probe, Tilted, WatchedRule, rounding, where
+from ftpl_jax.oracles.descent import Probe, Tilted, WatchedRule, rounding, safe_widths, where
 
 _FIRST_MOVE = 0.02
 _LONGEST_MOVE = 1e6  # before projection: long enough to carry weakly pulled coordinates to their bounds
@@ -32,11 +32,6 @@ def _secant(widths: Array, base: Probe, trial: Probe) -> _Secant:
     parabola = -slope / (2 * (trial.values - base.values - slope))
     retreat = jnp.where(parabola > 0.1, jnp.minimum(parabola, 0.5), 0.1)
     return _Secant(move, turn, jnp.sum(move * turn, 0), retreat)
-
-
-def _widths(tilted: Tilted) -> Array:
-    widths = tilted.objective.domain.widths[:, None]
-    return jnp.where(widths > 0, widths, 1)
 
 
 def _unit_rate(slopes: Array) -> Array:
@@ -67,15 +62,19 @@ class Spectral(WatchedRule):
         base = _before_first_trial(starts)
         return _SpectralState(base, jnp.zeros_like(base.values), base.values)
 
-    def advance(self, tilted: Tilted, state: _SpectralState, probe: Probe) -> tuple[_SpectralState, Array, Array]:
-        widths, first = _widths(tilted), jnp.isinf(state.base.values)
+    def advance(
+        self, tilted: Tilted, state: _SpectralState, probe: Probe
+    ) -> tuple[_SpectralState, Array, Array]:
+        widths, first = safe_widths(tilted.objective.domain), jnp.isinf(state.base.values)
         secant = _secant(widths, state.base, probe)
         accepted = probe.values <= state.ceiling + rounding(state.ceiling)
         base = where(accepted, probe, state.base)
         slopes, curved = base.gradients * widths, secant.curvature > 0
 
         rate = jnp.where(curved, jnp.sum(secant.move**2, 0) / secant.curvature, _GROWTH * state.rate)
-        rate = jnp.where(first, _FIRST_MOVE * _unit_rate(slopes), jnp.minimum(rate, _LONGEST_MOVE * _unit_rate(slopes)))
+        rate = jnp.where(
+            first, _FIRST_MOVE * _unit_rate(slopes), jnp.minimum(rate, _LONGEST_MOVE * _unit_rate(slopes))
+        )
         onward = tilted.objective.domain.project(base.points - rate * slopes * widths)
         trials = jnp.where(accepted, onward, base.points + secant.retreat * secant.move * widths)
         ceiling = jnp.where(first, base.values, 0.85 * state.ceiling + 0.15 * base.values)
@@ -96,16 +95,19 @@ class VariableMetric(WatchedRule):
 
     def init(self, tilted: Tilted, starts: Array) -> _MetricState:
         base = _before_first_trial(starts)
-        return _MetricState(base, jnp.zeros((len(starts), *starts.shape), starts.dtype), jnp.ones_like(base.values))
+        return _MetricState(
+            base, jnp.zeros((len(starts), *starts.shape), starts.dtype), jnp.ones_like(base.values)
+        )
 
     def advance(self, tilted: Tilted, state: _MetricState, probe: Probe) -> tuple[_MetricState, Array, Array]:
-        domain, widths, first = tilted.objective.domain, _widths(tilted), jnp.isinf(state.base.values)
+        domain, widths, first = (
+            tilted.objective.domain,
+            safe_widths(tilted.objective.domain),
+            jnp.isinf(state.base.values),
+        )
         secant = _secant(widths, state.base, probe)
         accepted = probe.values <= state.base.values + rounding(state.base.values)
         base = where(accepted, probe, state.base)
-
-        def free_slopes(at: Probe) -> Array:
-            return domain.face(at.points, at.gradients)(at.gradients * widths)
 
         on_face = domain.face(base.points, base.gradients)
         slopes = on_face(base.gradients * widths)
@@ -115,11 +117,15 @@ class VariableMetric(WatchedRule):
         ratio = turn / curvature
         pushed = jnp.sum(state.metric * ratio, 1)
         stretch = 1 / curvature + jnp.sum(ratio * pushed, 0)
-        updated = state.metric + stretch * move * move[:, None] - pushed * move[:, None] - move * pushed[:, None]
+        updated = (
+            state.metric + stretch * move * move[:, None] - pushed * move[:, None] - move * pushed[:, None]
+        )
         metric = jnp.where(curved, updated, state.metric)
         metric = jnp.where(first, jnp.eye(len(move))[..., None] * _FIRST_MOVE * _unit_rate(slopes), metric)
 
-        length = jnp.where(accepted, jnp.where(curved | first, 1, _GROWTH * state.length), secant.retreat * state.length)
+        length = jnp.where(
+            accepted, jnp.where(curved | first, 1, _GROWTH * state.length), secant.retreat * state.length
+        )
         length = jnp.minimum(length, _LONGEST_MOVE)
         trials = domain.project(base.points - length * on_face(jnp.sum(metric * slopes, 1)) * widths)
         return _MetricState(base, metric, length), trials, _negligible(widths, base, trials, curved)

@@ -33,9 +33,12 @@ class Search(NamedTuple):
             return cls(empty, oracle, None)
         theirs = [MultiStart(), *(getattr(learner, "oracle", None) for learner in learners)]
         starts, steps, polish = np.max(
-            [(rival.starts, rival.steps, rival.polish) for rival in theirs if isinstance(rival, MultiStart)], axis=0
+            [(rival.starts, rival.steps, rival.polish) for rival in theirs if isinstance(rival, MultiStart)],
+            axis=0,
         ).tolist()
-        final = MultiStart(min(16 * starts, 120 + 4 * starts) if shared else 8 * starts, 4 * steps, 10 * polish)
+        final = MultiStart(
+            min(16 * starts, 120 + 4 * starts) if shared else 8 * starts, 4 * steps, 10 * polish
+        )
         # With a comparator per seed, 32 full searches would cost far more than the run.
         return cls(empty, final, None if shared else MultiStart(2 * starts, 2 * steps, 2 * polish))
 

@@ -43,4 +43,6 @@ class Comparison(Mapping[str, Result]):
         rows += [(name, str(r.regret), str(r.average_regret), str(r.total_loss)) for name, r in self.items()]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([*lines, "The comparator is the best found, not proved: the true regret may be higher."])
+        return "\n".join(
+            [*lines, "The comparator is the best found, not proved: the true regret may be higher."]
+        )

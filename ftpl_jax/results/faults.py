@@ -23,7 +23,11 @@ class NonFiniteLossError(FloatingPointError, ValueError):
 
 
 def raise_first_fault(
-    rounds: int, first_seed: int, in_domain: np.ndarray, played: np.ndarray | int, bad_action: np.ndarray | int
+    rounds: int,
+    first_seed: int,
+    in_domain: np.ndarray,
+    played: np.ndarray | int,
+    bad_action: np.ndarray | int,
 ) -> None:
     """Each array holds, per seed, the first t at which its kind of fault occurred, or `rounds` for none."""
     # In a tie the first row is the cause: an action outside the domain may well have a NaN loss.

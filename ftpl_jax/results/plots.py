@@ -15,7 +15,9 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _DASHES = ("-", "--", ":", "-.")
 
 
-def regret_curves(regrets: Mapping[str, np.ndarray], checkpoints: np.ndarray, ax: "Axes | None", average: bool) -> "Axes":
+def regret_curves(
+    regrets: Mapping[str, np.ndarray], checkpoints: np.ndarray, ax: "Axes | None", average: bool
+) -> "Axes":
     """Draw each `[seeds, checkpoints]` array's mean and interval. A lone curve gets the seeds' spread too."""
     if ax is None:
         import matplotlib.pyplot as plt  # slow to import, and only plots need it
@@ -29,7 +31,9 @@ def regret_curves(regrets: Mapping[str, np.ndarray], checkpoints: np.ndarray, ax
         ax.fill_between(checkpoints, estimate.low, estimate.high, color=colour, alpha=0.35, linewidth=0)
         if len(regrets) == 1:
             low, high = np.quantile(samples, (0.05, 0.95), axis=0)
-            ax.fill_between(checkpoints, low, high, color=colour, alpha=0.12, linewidth=0, label="middle 90% of seeds")
+            ax.fill_between(
+                checkpoints, low, high, color=colour, alpha=0.12, linewidth=0, label="middle 90% of seeds"
+            )
     ax.set(xlabel="round t", ylabel=f"expected regret{' / t' if average else ''}, with 95% interval")
     ax.set_xlim(left=0)
     ax.spines[["top", "right"]].set_visible(False)

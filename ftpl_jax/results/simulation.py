@@ -1,6 +1,6 @@
 """`simulate` and `compare`: from a problem and learners to results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import NamedTuple
@@ -11,9 +11,10 @@ from jax import Array
 from tqdm import tqdm
 
 from ftpl_jax import checks
+from ftpl_jax.compiler import tuned_jit
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.compensated import RunningSum
-from ftpl_jax.engine.chunks import over_seeds, tuned_jit
+from ftpl_jax.engine.chunks import over_seeds
 from ftpl_jax.engine.pilot import lipschitz_source, setting_for
 from ftpl_jax.engine.rounds import checkpoints, draw_sequence, play
 from ftpl_jax.engine.streams import pilot_key, root_key
@@ -53,8 +54,7 @@ def simulate(
         >>> fj.simulate(problem, fj.FTL(), seeds=2).regret.mean
         0.5
     """
-    options = {"key": key, "comparator": comparator, "record_actions": record_actions, "progress": progress}
-    (result,) = compare(problem, [learner], seeds, **options).values()  # type: ignore[arg-type]
+    (result,) = each_result(problem, [learner], seeds, key, comparator, record_actions, progress)
     return result
 
 
@@ -72,6 +72,20 @@ def compare(
 
     The other arguments are those of `simulate`.
     """
+    results = each_result(problem, learners, seeds, key, comparator, record_actions, progress)
+    return Comparison({result.name: result for result in results})
+
+
+def each_result(
+    problem: Problem,
+    learners: Mapping[str, Learner] | Sequence[Learner],
+    seeds: int,
+    key: int | Array,
+    comparator: Oracle | None = None,
+    record_actions: bool = False,
+    progress: bool = True,
+) -> Iterator[Result]:
+    """Each learner's result as soon as it is ready."""
     checks.instance("problem", problem, Problem, "fj.Problem(loss, domain, data)")
     named, seeds = _by_name(learners), checks.whole("seeds", seeds)
     if comparator is not None:
@@ -80,14 +94,22 @@ def compare(
     search = Search.against(problem, named.values(), comparator)
     shared = _shared_hindsight(problem, search, root) if problem.adversary.one_sequence else None
     settings = {name: setting_for(problem, learner, root) for name, learner in named.items()}
-    results = {}
     for name, learner in named.items():
-        arguments = (search if shared is None else None, problem, learner, settings[name], History.empty(problem), root)
+        arguments = (
+            search if shared is None else None,
+            problem,
+            learner,
+            settings[name],
+            History.empty(problem),
+            root,
+        )
         with tqdm(desc=name, total=seeds, unit="seed", delay=2, leave=False, disable=not progress) as bar:
-            run = _gather(_one_seed_recorded if record_actions else _one_seed, arguments, seeds, problem.rounds, bar)
+            run = _gather(
+                _one_seed_recorded if record_actions else _one_seed, arguments, seeds, problem.rounds, bar
+            )
         best = shared or run.hindsight
         assert best is not None
-        results[name] = Result(
+        yield Result(
             name=name,
             checkpoints=checkpoints(problem.rounds),
             losses=run.losses.on_host(),
@@ -96,7 +118,6 @@ def compare(
             settings=_described(problem, learner, settings[name], search, root),
             actions=problem.domain.unflatten(run.actions) if record_actions else None,
         )
-    return Comparison(results)
 
 
 class _Run(NamedTuple):
@@ -156,11 +177,16 @@ def _by_name(learners: Mapping[str, Learner] | Sequence[Learner]) -> dict[str, L
     if isinstance(learners, Mapping):
         return {str(name): learner for name, learner in learners.items()}
     kinds = [type(learner).__name__ for learner in learners]
-    names = [kind if kinds.count(kind) == 1 else f"{kind} {kinds[: i + 1].count(kind)}" for i, kind in enumerate(kinds)]
+    names = [
+        kind if kinds.count(kind) == 1 else f"{kind} {kinds[: i + 1].count(kind)}"
+        for i, kind in enumerate(kinds)
+    ]
     return dict(zip(names, learners, strict=True))
 
 
-def _described(problem: Problem, learner: Learner, setting: Setting, search: Search, key: Array) -> dict[str, float | str]:
+def _described(
+    problem: Problem, learner: Learner, setting: Setting, search: Search, key: Array
+) -> dict[str, float | str]:
     described = {"learner": type(learner).__name__, **learner.describe(setting)}
     if learner.needs_lipschitz and setting.lipschitz is not None:
         described |= {"lipschitz": setting.lipschitz, "lipschitz_source": lipschitz_source(problem)}

@@ -29,7 +29,11 @@ def write(path: Path, fields: Mapping[str, Any]) -> None:
     with netcdf_file(unfinished, "w", version=2) as file:
         file.ftpl_jax_format = FORMAT
         file.description = json.dumps(
-            {"name": fields["name"], "settings": fields["settings"], "layout": _layout(fields["best_action"], len(per_seed))}
+            {
+                "name": fields["name"],
+                "settings": fields["settings"],
+                "layout": _layout(fields["best_action"], len(per_seed)),
+            }
         )
         for name, (dimensions, values) in variables.items():
             for dimension, length in zip(dimensions, values.shape, strict=True):
@@ -44,7 +48,9 @@ def read(path: Path) -> dict[str, Any]:
     try:
         with netcdf_file(path, mmap=False) as file:
             version, description = int(file.ftpl_jax_format), json.loads(file.description)
-            arrays = {name: v.data.astype(v.data.dtype.newbyteorder("=")) for name, v in file.variables.items()}
+            arrays = {
+                name: v.data.astype(v.data.dtype.newbyteorder("=")) for name, v in file.variables.items()
+            }
     except (TypeError, ValueError, AttributeError, IndexError) as error:
         raise ValueError(f"{path} is not a whole ftpl_jax result file") from error
     if version > FORMAT:
@@ -62,18 +68,26 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def _flat(actions: PyTree, batch_axes: int) -> np.ndarray:
-    return np.concatenate([leaf.reshape(*leaf.shape[:batch_axes], -1) for leaf in jax.tree.leaves(actions)], -1)
+    return np.concatenate(
+        [leaf.reshape(*leaf.shape[:batch_axes], -1) for leaf in jax.tree.leaves(actions)], -1
+    )
 
 
 def _layout(action: PyTree, batch_axes: int) -> list[tuple[str, tuple[int, ...]]]:
     """Each leaf's path and shape, in the order of the coordinates."""
     leaves = jax.tree.leaves_with_path(action)
-    return [(jax.tree_util.keystr(path, simple=True, separator="/"), leaf.shape[batch_axes:]) for path, leaf in leaves]
+    return [
+        (jax.tree_util.keystr(path, simple=True, separator="/"), leaf.shape[batch_axes:])
+        for path, leaf in leaves
+    ]
 
 
 def _unflat(layout: list[tuple[str, list[int]]], flat: np.ndarray) -> PyTree:
     """An array action comes back as it was, and any other pytree as a dict by path."""
     ends = np.cumsum([np.prod(shape, dtype=int) for _, shape in layout])
     parts = np.split(flat, ends[:-1], axis=-1)
-    leaves = {name: part.reshape((*flat.shape[:-1], *shape)) for (name, shape), part in zip(layout, parts, strict=True)}
+    leaves = {
+        name: part.reshape((*flat.shape[:-1], *shape))
+        for (name, shape), part in zip(layout, parts, strict=True)
+    }
     return leaves.get("", leaves)

@@ -1,0 +1,92 @@
+"""The problems that speed is judged on. Each is FTPL on [-1, 1]^d, with the loss as a user writes it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import ftpl_jax as fj
+
+STARTS, STEPS = 8, 20
+SHARPNESS = 12.5  # a well of width 0.2
+
+
+@dataclass(frozen=True)
+class Workload:
+    loss: Callable[[jax.Array, jax.Array], jax.Array]
+    data: np.ndarray  # [rounds, features]
+    dim: int
+    eta: float
+    step: float  # the textbook oracle's step is step / (past rounds + 1)
+
+    @property
+    def rounds(self) -> int:
+        return len(self.data)
+
+    def problem(self) -> fj.Problem:
+        return fj.Problem(self.loss, fj.Box(-1, 1, dim=self.dim), self.data)
+
+
+def well(x, centre):
+    return -jnp.exp(-SHARPNESS * jnp.sum((x - centre) ** 2))
+
+
+def sigmoid(x, signed_features):
+    return jax.nn.sigmoid(-x @ signed_features)
+
+
+def wells(dim, rounds, seed=1):
+    """One facility and three clusters of customers, so three basins compete."""
+    rng = np.random.default_rng(seed)
+    clusters = np.array([[-0.5, -0.4], [0.5, 0.3], [-0.1, 0.6]])[:, np.arange(dim) % 2]
+    centres = clusters[rng.integers(0, 3, rounds)] + 0.15 * rng.standard_normal((rounds, dim))
+    return Workload(well, centres.astype(np.float32), dim, eta=3.2 / rounds**0.5, step=0.2)
+
+
+def classifier(dim, rounds, seed=1):
+    """One sigmoid unit, with a fifth of the labels flipped."""
+    rng = np.random.default_rng(seed)
+    features = rng.standard_normal((rounds, dim))
+    labels = np.sign(features @ rng.standard_normal(dim))
+    labels *= np.where(rng.random(rounds) < 0.2, -1, 1)
+    signed = (features * labels[:, None]).astype(np.float32)
+    return Workload(sigmoid, signed, dim, eta=11.3 / rounds**0.5, step=24.0)
+
+
+def _on_normal_data(loss, dim, features, rounds=512):
+    data = np.random.default_rng(2).standard_normal((rounds, features)).astype(np.float32)
+    return Workload(loss, data, dim, eta=3.2 / rounds**0.5, step=0.2)
+
+
+def _tukey(x, z):
+    return 1 - jnp.maximum(1 - (z[1:] @ x - z[0]) ** 2 / 4, 0) ** 3
+
+
+def _phase_retrieval(x, z):
+    return jnp.abs((z[1:] @ x) ** 2 - z[0] ** 2)
+
+
+def _ripple(x, z):
+    return jnp.sum(jnp.cos(5 * x + z) + 0.1 * x**2)
+
+
+def _softplus_bump(x, z):
+    return -jax.nn.softplus(1 - jnp.linalg.norm(x - z))
+
+
+YARDSTICK = {"wells-1d": wells(1, 2048), "wells-2d": wells(2, 1024), "classifier-16d": classifier(16, 512)}
+
+# Losses and sizes that the kernels were not tuned on.
+HELD_OUT = {
+    "wells-2d-short": wells(2, 64),
+    "wells-3d": wells(3, 700),
+    "wells-40d": wells(40, 256),
+    "classifier-7d": classifier(7, 700),
+    "classifier-100d": classifier(100, 256),
+    "tukey-5d": _on_normal_data(_tukey, 5, 6),
+    "phase-10d": _on_normal_data(_phase_retrieval, 10, 11),
+    "ripple-3d": _on_normal_data(_ripple, 3, 3),
+    "softplus-4d": _on_normal_data(_softplus_bump, 4, 4),
+}

@@ -1,0 +1,1 @@
+"""Study files: reading them, running them and writing what they find."""
