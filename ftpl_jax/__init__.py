@@ -4,23 +4,24 @@ from ftpl_jax import adversaries, catalog, oracles, theory
 from ftpl_jax.components import static
 from ftpl_jax.cumulative import History
 from ftpl_jax.domains import Ball, Box, Domain, Simplex
-from ftpl_jax.engine.pilot import setting_for
 from ftpl_jax.engine.streams import Streams
 from ftpl_jax.learners import FTL, FTPL, OFTPL, Learner, guesses, noise
 from ftpl_jax.oracles import Minimum
 from ftpl_jax.oracles.minimize import minimize
 from ftpl_jax.problem import Problem
+from ftpl_jax.results.audit import Audit
 from ftpl_jax.results.comparison import Comparison
 from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.faults import NonFiniteLossError
 from ftpl_jax.results.result import Result, load
-from ftpl_jax.results.simulation import compare, simulate
+from ftpl_jax.results.simulation import compare, prepare, simulate
 from ftpl_jax.setting import Setting
 
 __all__ = [
     "FTL",
     "FTPL",
     "OFTPL",
+    "Audit",
     "Ball",
     "Box",
     "Comparison",
@@ -43,7 +44,7 @@ __all__ = [
     "minimize",
     "noise",
     "oracles",
-    "setting_for",
+    "prepare",
     "simulate",
     "static",
     "theory",

@@ -77,9 +77,10 @@ class History(Objective):
         return jax.tree.map(lambda stored, leaf: jnp.asarray(leaf, stored.dtype), self.terms.data, z)
 
     def _consider(self, point: Array) -> Self:
-        """Reservoir sampling, by a fixed key: the pool depends on the past alone."""
+        """Reservoir sampling, by a hash of the round's number: the pool depends on the past alone."""
         slots, seen = self.pool.shape[1] - self.spread, self.rounds
-        draw = jax.random.randint(jax.random.fold_in(jax.random.key(0), seen), (), 0, seen)
+        scrambled = seen.astype(jnp.uint32) * jnp.uint32(2654435761)  # Fibonacci hashing
+        draw = ((scrambled ^ scrambled >> 15) % seen.astype(jnp.uint32)).astype(seen.dtype)
         slot = jnp.where(seen <= slots, seen - 1, draw)
 
         def insert(pool: Array, sums: RunningSum) -> tuple[Array, RunningSum]:

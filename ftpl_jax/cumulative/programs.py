@@ -46,9 +46,16 @@ def _has_pole(equation: Any) -> bool:
     return equation.primitive in (lax.pow_p, lax.rsqrt_p)
 
 
-def tuned_for_cpu(program: Any) -> Callable[..., list[Array]]:
-    """The program as a function of flat arguments, with faster stand-ins for some float32 operations."""
-    return core.jaxpr_as_fun(_with_stand_ins(program))
+def tuned(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
+    """`function` for arguments shaped like `example`, with faster stand-ins for some operations on a CPU.
+
+    The result cannot be differentiated.
+    """
+    if jax.default_backend() != "cpu":
+        return function
+    program, result = jax.make_jaxpr(function, return_shape=True)(*example)
+    flat = core.jaxpr_as_fun(_with_stand_ins(program))
+    return lambda *args: jax.tree.unflatten(jax.tree.structure(result), flat(*jax.tree.leaves(args)))
 
 
 def _with_stand_ins(program: Any) -> Any:
@@ -77,19 +84,35 @@ _ROUNDER_BITS = 0x4B400000 + 127
 _EXP_POLYNOMIAL = (0.0082902307, 0.04189839, 0.1666764, 0.49999146, 0.99999971, 1.0)
 
 
-@jax.jit
-def quick_exp(x: Array) -> Array:
-    """Float32 exp in about half of XLA's CPU instructions, for searches only.
-
-    Its relative error is below 3e-7 (1 + |x|). It overflows from 88.4 rather than 88.7.
-    """
+def _exp_as_fraction(x: Array) -> tuple[Array, Array]:
     x = jnp.clip(x, -88.0, 89.0)
     bits = lax.bitcast_convert_type(x * (1 / math.log(2)) + _ROUNDER, jnp.int32)
     shortfall = (bits - _ROUNDER_BITS).astype(jnp.float32) * math.log(2) - x
     divisor = jnp.full_like(x, _EXP_POLYNOMIAL[0])
     for coefficient in _EXP_POLYNOMIAL[1:]:
         divisor = divisor * shortfall + coefficient
-    return lax.bitcast_convert_type(bits << 23, jnp.float32) / divisor  # a quotient, so computed once
+    return lax.bitcast_convert_type(bits << 23, jnp.float32), divisor
 
 
-_STAND_INS = {lax.exp_p: quick_exp, lax.sin_p: _computed_once(lax.sin), lax.cos_p: _computed_once(lax.cos)}
+@jax.jit
+def quick_exp(x: Array) -> Array:
+    """Float32 exp in about half of XLA's CPU instructions, for searches only.
+
+    Its relative error is below 3e-7 (1 + |x|). It overflows from 88.4 rather than 88.7.
+    """
+    power, divisor = _exp_as_fraction(x)
+    return power / divisor  # a quotient, so computed once
+
+
+@jax.jit
+def _quick_logistic(x: Array) -> Array:
+    power, divisor = _exp_as_fraction(-x)
+    return divisor / (divisor + power)
+
+
+_STAND_INS = {
+    lax.exp_p: quick_exp,
+    lax.logistic_p: _quick_logistic,
+    lax.sin_p: _computed_once(lax.sin),
+    lax.cos_p: _computed_once(lax.cos),
+}

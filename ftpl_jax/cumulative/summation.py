@@ -36,6 +36,7 @@ class _Term(NamedTuple):
     traits: programs.Traits
 
 
+@partial(jax.jit, static_argnames=("wanted", "own_data"))  # traced once, however often vmap revisits it
 def weighted_sum(terms: Terms, points: Array, wanted: Wanted, own_data: bool = False) -> Sums:
     """Values and gradients at the columns of `points`. `own_data` says that `vmap` maps the data too."""
     term = _prepare(terms.loss, points[:, 0], terms.latest, wanted)
@@ -86,12 +87,11 @@ def _prepare(loss: Loss, point: Array, z: PyTree, wanted: Wanted) -> _Term:
     def weighted(point: Array, z: PyTree, weight: Array) -> Sums:
         return _only(wanted, lambda x: (value := weight * loss.at_vector(x, z), value), point)
 
-    program = jax.make_jaxpr(weighted)(point, z, point[0])
-    traits = programs.traits(program)
-    quick = programs.tuned_for_cpu(program) if jax.default_backend() == "cpu" else None
+    traits = programs.traits(jax.make_jaxpr(weighted)(point, z, point[0]))
+    tuned = programs.tuned(weighted, point, z, point[0])
 
     def function(*args: Any) -> Sums:
-        value, gradient = quick(*jax.tree.leaves(args)) if quick else weighted(*args)
+        value, gradient = tuned(*args)
         if traits.singular:
             # norm(x - z) has a NaN gradient at x = z. That must not erase the other rounds' gradients.
             gradient = jnp.where(jnp.isfinite(gradient), gradient, 0)
@@ -133,16 +133,15 @@ def _across_rounds(term: _Term, terms: Terms, block: int, points: Array) -> Sums
 
 def _as_matrices(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
     """Differentiates a whole block's sum, so that products with the data become matrix products."""
-    losses = jax.vmap(jax.vmap(terms.loss.at_vector, (1, None)), (None, -1))
+    losses = jax.vmap(jax.vmap(terms.loss.at_vector, (None, -1)), (0, None))
 
-    def block_sum(data: PyTree, weights: Array) -> Sums:
-        def total(points: Array) -> tuple[Array, Array]:
-            values = jnp.sum(weights[:, None] * losses(points, data), 0)
-            return values.sum(), values
+    def block_sum(rows: Array, data: PyTree, weights: Array) -> Sums:
+        return _only(term.wanted, lambda x: ((values := (losses(x, data) * weights).sum(1)).sum(), values), rows)
 
-        return _only(term.wanted, total, points)
-
-    return _over_blocks(block_sum, terms, block, points.shape[1:], points.shape)
+    rows = points.T
+    tuned = partial(programs.tuned(block_sum, rows, *terms.block(terms.count, block)), rows)
+    values, gradients = _over_blocks(tuned, terms, block, rows.shape[:1], rows.shape)
+    return values, gradients.T
 
 
 def _over_blocks(
@@ -150,7 +149,7 @@ def _over_blocks(
 ) -> Sums:
     """Add up `block_sum` over the blocks in use, and no further."""
     zeros = tuple(jnp.zeros(shape, terms.weights.dtype) for shape in shapes)
-    blocks, stride = -(-terms.count // block), _PLAIN_ROUNDS // block
+    blocks, stride = lax.div(terms.count + block - 1, jnp.int32(block)), _PLAIN_ROUNDS // block
 
     def add_block(index: Array, sums: Sums) -> Sums:
         return jax.tree.map(jnp.add, sums, block_sum(*terms.block(index * block, block)))
@@ -159,6 +158,8 @@ def _over_blocks(
         parts = lax.fori_loop(index * stride, jnp.minimum((index + 1) * stride, blocks), add_block, zeros)
         return tuple(running.add(part) for running, part in zip(sums, parts, strict=True))
 
+    if terms.room <= _PLAIN_ROUNDS:
+        return lax.fori_loop(0, blocks, add_block, zeros)
     sums = lax.fori_loop(0, -(-blocks // stride), add_stretch, tuple(map(RunningSum.zeros, shapes)))
     return sums[0].total, sums[1].total
 

@@ -1,4 +1,4 @@
-"""Runs a function of the seed's number in chunks, on every core or device."""
+"""Spreads seeds over cores and devices, a chunk at a time."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -10,73 +10,98 @@ from typing import Any
 import jax
 import numpy as np
 
-from ftpl_jax.components import PyTree
 from ftpl_jax.compiler import tuned_jit
+from ftpl_jax.components import PyTree
 
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 256, 16384
-_CPU_BYTES = 2**28  # of working memory for one chunk
+_CPU_BYTES = 2**29  # of working memory for one chunk
 
 
-def over_seeds(function: Callable[..., PyTree], arguments: tuple[Any, ...], seeds: int) -> Iterator[PyTree]:
-    """Yield `function(*arguments, seed)` for seed = 0, 1, ..., as NumPy arrays with a chunk of seeds in front."""
-    devices = jax.local_devices()
-    workers = max(len(devices), _cores()) if devices[0].platform == "cpu" else len(devices)
-    size = _chunk_size(function, arguments, seeds, workers, devices[0])
-    firsts = range(0, seeds, size)
-    idle: SimpleQueue[Callable[[int], PyTree]] = SimpleQueue()
-    runners = [_runner(function, arguments, size, device) for device in devices[: len(firsts)]]
-    for worker in range(workers):
-        idle.put(runners[worker % len(runners)])
+class Batched:
+    """`function(*arguments, row)`, compiled for batches of one size and callable on any number of rows.
+
+    The size is `width`, or less where that would not fit in memory. `row` shows a row's shapes.
+    """
+
+    def __init__(
+        self, function: Callable[..., PyTree], arguments: tuple[Any, ...], width: int, row: PyTree = np.uint32(0)
+    ) -> None:
+        self._function, self._arguments, self._row, self.width = function, arguments, row, width
+        self._by_device: dict[Any, tuple[Any, Any]] = {}
+        device = jax.local_devices()[0]
+        while True:
+            self._by_device[device] = self._compile(device)
+            memory = self._by_device[device][0].memory_analysis()
+            excess = (memory.temp_size_in_bytes + memory.output_size_in_bytes) // _budget(device)
+            if not excess or self.width == 1:
+                break
+            self.width = max(self.width >> int(excess).bit_length(), 1)
+
+    def __call__(self, rows: PyTree, device: Any = None) -> PyTree:
+        """The results as NumPy arrays, with the rows in front."""
+        device = device or jax.local_devices()[0]
+        if device not in self._by_device:
+            self._by_device[device] = self._compile(device)
+        (compiled, arguments), count = self._by_device[device], len(jax.tree.leaves(rows)[0])
+
+        def batch(first: int) -> PyTree:
+            chosen = np.minimum(first + np.arange(self.width), count - 1)
+            results = compiled(arguments, jax.tree.map(lambda leaf: leaf[chosen], rows))
+            return jax.tree.map(lambda leaf: np.asarray(leaf)[: count - first], results)
+
+        return joined([batch(first) for first in range(0, count, self.width)])
+
+    def _compile(self, device: Any) -> tuple[Any, Any]:
+        arguments = jax.device_put(self._arguments, device)
+        rows = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((self.width, *leaf.shape), leaf.dtype), self._row)
+        return tuned_jit(_mapped(self._function), device.platform).lower(arguments, rows).compile(), arguments
+
+
+def chunk_width(seeds: int) -> int:
+    """The largest power of 2 that vectorises well and still gives every worker a chunk."""
+    most = _CPU_CHUNK if jax.default_backend() == "cpu" else _ACCELERATOR_CHUNK
+    return min(most, 1 << (-(-seeds // len(_workers())) - 1).bit_length())
+
+
+def in_chunks(job: Callable[[np.ndarray, Any], PyTree], seeds: int, width: int) -> Iterator[PyTree]:
+    """Yield `job(seed numbers, device)` in order. Closing the iterator cancels the chunks not yet begun."""
+    idle: SimpleQueue[Any] = SimpleQueue()
+    for device in _workers():
+        idle.put(device)
     x64 = jax.config.read("jax_enable_x64")
 
     def run(first: int) -> PyTree:
-        runner = idle.get()
+        device = idle.get()
         try:
             with jax.enable_x64(x64):  # the caller's setting may be local to its thread
-                return jax.tree.map(lambda leaf: np.asarray(leaf)[: seeds - first], runner(first))
+                return job(np.arange(first, min(first + width, seeds), dtype=np.uint32), device)
         finally:
-            idle.put(runner)
+            idle.put(device)
 
-    with ThreadPoolExecutor(workers) as pool:
-        yield from pool.map(run, firsts)  # closing the generator cancels the chunks not yet begun
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with ThreadPoolExecutor(idle.qsize()) as pool:
+        yield from pool.map(run, range(0, seeds, width))
 
 
-def _chunk_size(
-    function: Callable[..., PyTree], arguments: tuple[Any, ...], seeds: int, workers: int, device: Any
-) -> int:
-    """The largest power of 2 that keeps every worker busy, vectorises well and fits in memory."""
-    on_cpu = device.platform == "cpu"
-    budget = _CPU_BYTES if on_cpu else (device.memory_stats() or {}).get("bytes_limit", 2**33) // 4
-    size = min(_CPU_CHUNK if on_cpu else _ACCELERATOR_CHUNK, 1 << (-(-seeds // workers) - 1).bit_length())
-    while size > 1:
-        memory = _compile(function, jax.device_put(arguments, device), size, device).memory_analysis()
-        needed = memory.temp_size_in_bytes + memory.output_size_in_bytes
-        if needed <= budget:
-            break
-        size = max(size >> int(needed // budget).bit_length(), 1)
-    return size
+def joined(chunks: list[PyTree]) -> PyTree:
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *chunks)
 
 
-def _runner(
-    function: Callable[..., PyTree], arguments: tuple[Any, ...], size: int, device: Any
-) -> Callable[[int], PyTree]:
-    placed = jax.device_put(arguments, device)
-    compiled = _compile(function, placed, size, device)
-    return lambda first: compiled(placed, np.arange(first, first + size, dtype=np.uint32))
+def _workers() -> list[Any]:
+    """A device for each thread. One compiled loop keeps one core busy, so a CPU gets a thread per core."""
+    devices = jax.local_devices()
+    if devices[0].platform != "cpu":
+        return devices
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return [devices[i % len(devices)] for i in range(max(cores, len(devices)))]
 
 
-def _compile(function: Callable[..., PyTree], arguments: tuple[Any, ...], size: int, device: Any) -> Any:
-    seeds = jax.ShapeDtypeStruct((size,), np.uint32)
-    return tuned_jit(_mapped(function), device.platform).lower(arguments, seeds).compile()
+def _budget(device: Any) -> int:
+    return _CPU_BYTES if device.platform == "cpu" else (device.memory_stats() or {}).get("bytes_limit", 2**33) // 4
 
 
 @cache
 def _mapped(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
-    def chunk(arguments: tuple[Any, ...], seeds: jax.Array) -> PyTree:
-        return jax.vmap(lambda seed: function(*arguments, seed))(seeds)
+    def chunk(arguments: tuple[Any, ...], rows: PyTree) -> PyTree:
+        return jax.vmap(lambda row: function(*arguments, row))(rows)
 
     return chunk

@@ -33,6 +33,7 @@ class Play(NamedTuple):
     bad_action: Array  # the first t whose action is outside the domain, or the horizon
     sequence: PyTree
     actions: Array
+    infos: PyTree
 
 
 class _Carry(NamedTuple):
@@ -56,10 +57,10 @@ def play(
     adversary, domain, marks = problem.adversary, problem.domain, checkpoints(problem.rounds)
     ours, theirs = Streams(key, seed), Streams(key, 0 if adversary.one_sequence else seed)
 
-    def round_step(carry: _Carry, t: Array) -> tuple[_Carry, Array]:
+    def round_step(carry: _Carry, t: Array) -> tuple[_Carry, tuple[Array, PyTree]]:
         last_action = domain.unflatten(carry.last_point)
         adversary_state, z = adversary.step(carry.adversary_state, last_action, t, theirs.adversary_step(t))
-        action, _ = learner.act(carry.learner_state, carry.past, ours.learner_act(t))
+        action, info = learner.act(carry.learner_state, carry.past, ours.learner_act(t))
         round_loss, point = problem.round_loss(z), domain.flatten(action).astype(carry.last_point.dtype)
         total, slot = carry.total.add(round_loss(action)), jnp.sum(marks <= t)
         return _Carry(
@@ -71,11 +72,11 @@ def play(
             curve=jax.tree.map(lambda curve, part: curve.at[slot].set(part), carry.curve, total),
             bad_loss=first_time(carry.bad_loss, t, ~jnp.isfinite(total.total)),
             bad_action=first_time(carry.bad_action, t, _outside(domain, point)),
-        ), point
+        ), (point, info)
 
     start = _Carry(
         learner_state=learner.init(setting, ours.learner_init),
-        adversary_state=adversary.init(setting, learner, theirs.adversary_init),
+        adversary_state=adversary.init(setting, learner.definition, theirs.adversary_init),
         past=past,
         last_point=domain.middle,
         total=RunningSum.zeros(),
@@ -83,8 +84,8 @@ def play(
         bad_loss=jnp.asarray(problem.rounds),
         bad_action=jnp.asarray(problem.rounds),
     )
-    end, points = lax.scan(round_step, start, jnp.arange(problem.rounds))
-    return Play(end.curve, end.bad_loss, end.bad_action, end.past.terms.sequence, points)
+    end, (points, infos) = lax.scan(round_step, start, jnp.arange(problem.rounds))
+    return Play(end.curve, end.bad_loss, end.bad_action, end.past.terms.sequence, points, infos)
 
 
 def draw_sequence(problem: Problem, key: Array, seed: int | Array) -> PyTree:

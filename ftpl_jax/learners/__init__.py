@@ -1,6 +1,6 @@
 """Online learners as pure functions."""
 
 from ftpl_jax.learners.base import Learner
-from ftpl_jax.learners.leaders import FTL, FTPL, OFTPL
+from ftpl_jax.learners.leaders import FTL, FTPL, OFTPL, Leader
 
-__all__ = ["FTL", "FTPL", "OFTPL", "Learner"]
+__all__ = ["FTL", "FTPL", "OFTPL", "Leader", "Learner"]

@@ -19,6 +19,11 @@ class Learner(Component, ABC):
         """Whether `init` reads `setting.lipschitz`. If so, `simulate` estimates it when none is given."""
         return False
 
+    @property
+    def definition(self) -> "Learner":
+        """What an adversary is shown."""
+        return self
+
     def init(self, setting: Setting, key: Array) -> PyTree:
         """The state before round 1."""
         return None

@@ -16,7 +16,8 @@ from ftpl_jax.learners.base import Learner
 from ftpl_jax.learners.guesses import Guess, Last
 from ftpl_jax.learners.noise import Exponential, Noise
 from ftpl_jax.losses import RoundLoss
-from ftpl_jax.oracles import MultiStart, Oracle
+from ftpl_jax.oracles import Oracle
+from ftpl_jax.oracles.multistart import default_oracle
 from ftpl_jax.setting import Setting
 
 _PROBES = 64  # points at which a guess's gradient is compared with the loss's
@@ -44,28 +45,38 @@ class PerturbedState(NamedTuple):
     error: GuessError | None = None
 
 
-class FTL(Learner):
+class Leader(Learner):
+    """A learner that plays what its oracle finds, and whose `act` reports a `LeaderInfo`. Runs audit it."""
+
+    oracle: Oracle | None = dataclasses.field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.oracle is not None:
+            checks.instance("oracle", self.oracle, Oracle, "fj.oracles.MultiStart()")
+
+    @property
+    def search(self) -> Oracle:
+        """The oracle in force."""
+        return default_oracle() if self.oracle is None else self.oracle
+
+    def describe(self, setting: Setting) -> dict[str, float | str]:
+        return {"oracle": str(self.search)}
+
+
+class FTL(Leader):
     """Follow the Leader: x_t = argmin F_{t-1}. It plays the domain's centre in round 1.
 
     Args:
-        oracle: The search for the minimum.
+        oracle: The search for the minimum. With None, `simulate` chooses its effort.
     """
 
-    oracle: Oracle = dataclasses.field(default_factory=MultiStart)
-
-    def __post_init__(self) -> None:
-        checks.instance("oracle", self.oracle, Oracle, "fj.oracles.MultiStart()")
-
     def act(self, state: None, past: History, key: Array) -> tuple[PyTree, LeaderInfo]:
-        leader, domain = self.oracle.solve(past, None, key), past.domain
+        leader, domain = self.search.solve(past, None, key), past.domain
         point = jnp.where(past.rounds > 0, domain.flatten(leader.point), domain.middle)
         return domain.unflatten(point), LeaderInfo(jnp.zeros_like(point), leader.value)
 
-    def describe(self, setting: Setting) -> dict[str, float | str]:
-        return {"oracle": str(self.oracle)}
 
-
-class FTPL(Learner):
+class FTPL(Leader):
     """Follow the Perturbed Leader: x_t = argmin F_{t-1}(x) - <sigma_t, x>.
 
     From Suggala and Netrapalli (2020), "Online Non-Convex Learning: Following the Perturbed Leader is
@@ -74,7 +85,7 @@ class FTPL(Learner):
     Args:
         eta: The noise's rate, so a larger eta is less noise. None takes `sqrt(2 / (d T)) / L`.
         noise: The law of sigma.
-        oracle: The search for the minimum.
+        oracle: The search for the minimum. With None, `simulate` chooses its effort.
         resample: Draw sigma afresh each round. One sigma per seed is unsafe against adaptive adversaries.
 
     Example:
@@ -87,14 +98,13 @@ class FTPL(Learner):
 
     eta: float | None = None
     noise: Noise = dataclasses.field(default_factory=Exponential, kw_only=True)
-    oracle: Oracle = dataclasses.field(default_factory=MultiStart, kw_only=True)
     resample: bool = dataclasses.field(default=True, kw_only=True, metadata={"static": True})
 
     def __post_init__(self) -> None:
         if self.eta is not None:
             self._set(eta=checks.positive("eta", self.eta))
         checks.instance("noise", self.noise, Noise, "fj.noise.Exponential()")
-        checks.instance("oracle", self.oracle, Oracle, "fj.oracles.MultiStart()")
+        super().__post_init__()
 
     @property
     def needs_lipschitz(self) -> bool:
@@ -108,7 +118,7 @@ class FTPL(Learner):
         noise_key, oracle_key = jax.random.split(key)
         draw = self.noise.sample(noise_key, past.domain.dim) if state.kept_noise is None else state.kept_noise
         sigma = draw / state.eta
-        leader = self.oracle.solve(self._followed(past), sigma, oracle_key)
+        leader = self.search.solve(self._followed(past), sigma, oracle_key)
         return leader.point, LeaderInfo(sigma, leader.value)
 
     def describe(self, setting: Setting) -> dict[str, float | str]:
@@ -116,8 +126,7 @@ class FTPL(Learner):
             "eta": float(self._first_rate(setting)),
             "eta_source": "from theory" if self.eta is None else "given",
             "noise": type(self.noise).__name__ + (", fresh each round" if self.resample else ", drawn once"),
-            "oracle": str(self.oracle),
-        }
+        } | super().describe(setting)
 
     def _followed(self, past: History) -> Objective:
         return past
@@ -131,7 +140,7 @@ class FTPL(Learner):
         if setting.lipschitz is None:
             raise ValueError(
                 "eta=None needs a Lipschitz constant: give one to the Problem, or take the setting from "
-                "fj.setting_for(problem, learner), which estimates it"
+                "fj.prepare(problem, learner), which estimates it"
             )
         return self._rate(setting.domain.dim, self._planned_rounds(setting)) / setting.lipschitz
 
@@ -148,7 +157,7 @@ class OFTPL(FTPL):
             L_s is the Lipschitz constant of g_s - f_s, measured at fixed points.
         guess: Makes g_t from the past.
         noise: The law of sigma.
-        oracle: The search for the minimum.
+        oracle: The search for the minimum. With None, `simulate` chooses its effort.
         resample: Draw sigma afresh each round.
     """
 

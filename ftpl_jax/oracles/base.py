@@ -20,6 +20,11 @@ class Minimum(NamedTuple):
 class Oracle(Component, ABC):
     """An offline optimizer. It knows nothing of seeds, and is mapped over them."""
 
+    @property
+    def evaluations(self) -> int:
+        """About how many points one solve may evaluate. An audit's budget is counted in these."""
+        return 400
+
     @abstractmethod
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         """Minimise `objective(x) - <sigma, x>` over its domain. `sigma` is a flat vector, or None for 0."""

@@ -1,5 +1,7 @@
 """Multi-start projected gradient descent."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -9,11 +11,12 @@ from ftpl_jax import checks
 from ftpl_jax.components import static
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.base import Minimum, Oracle
-from ftpl_jax.oracles.descent import FixedStep, StepRule, descend
+from ftpl_jax.oracles.descent import FixedStep, StepRule, descend, rounding, where
 from ftpl_jax.oracles.optax_step import OptaxStep
 from ftpl_jax.oracles.starts import cell_winners, most_promising
 from ftpl_jax.oracles.steps import Spectral, VariableMetric
 
+_STARTS = 8
 _LARGEST_METRIC = 64  # above this dimension a dense metric costs more than it saves
 
 
@@ -24,9 +27,10 @@ class MultiStart(Oracle):
     best quarter of the descents on until they settle. It is a local search: it proves nothing.
 
     Args:
-        starts: How many descents.
+        starts: How many descents run side by side.
         steps: The most steps that each takes.
         polish: The most further steps for the best quarter; 0 for none.
+        passes: How many times to do all this, each time from other starts.
         screen: Start from the most promising candidates. If False, start from uniformly random points.
         step_size: Take steps of `step_size / (past rounds + 1)` in place of self-chosen ones.
         optimizer: An optax optimizer to take the steps in place of self-chosen ones.
@@ -35,17 +39,19 @@ class MultiStart(Oracle):
         >>> oracle = fj.oracles.MultiStart(starts=16, steps=100, optimizer=optax.adam(0.05))
     """
 
-    starts: int = static(default=8)
+    starts: int = static(default=_STARTS)
     steps: int = 12
-    polish: int = static(default=100)
+    polish: int = 100
+    passes: int = 1
     screen: bool = static(default=True)
     step_size: float | None = None
     optimizer: optax.GradientTransformation | None = static(default=None)
+    _polishes: bool = dataclasses.field(init=False, repr=False, metadata={"static": True})
 
     def __post_init__(self) -> None:
-        checks.whole("starts", self.starts)
-        checks.whole("steps", self.steps, least=0)
-        checks.whole("polish", self.polish, least=0)
+        for name, least in (("starts", 1), ("steps", 0), ("polish", 0), ("passes", 1)):
+            self._set(**{name: checks.whole(name, getattr(self, name), least)})
+        self._set(_polishes=self.polish > 0)
         if self.step_size is not None:
             self._set(step_size=checks.positive("step_size", self.step_size))
         if self.optimizer is not None:
@@ -53,42 +59,82 @@ class MultiStart(Oracle):
             if self.step_size is not None:
                 raise ValueError("give step_size or optimizer, not both")
 
+    @property
+    def evaluations(self) -> int:
+        scouts = self.starts * self.screen
+        return self.passes * ((self.starts + scouts) * (self.steps + 1) + self._finalists * self.polish)
+
     @jax.jit
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+        def improve(number: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+            point, value = self._one_pass(objective, sigma, key, number)
+            return where((value < best[1] - rounding(value)) | (value == -jnp.inf), (point, value), best)
+
+        nowhere = jnp.full_like(objective.domain.middle, jnp.nan)
+        point, value = lax.fori_loop(0, self.passes, improve, (nowhere, jnp.full_like(nowhere[0], jnp.inf)))
+        return Minimum(objective.domain.unflatten(point), value)
+
+    def __str__(self) -> str:
+        if self.step_size is not None and (self.polish, self.passes, self.screen) == (0, 1, False):
+            return f"textbook({self.starts}, {self.steps}, {self.step_size:g})"
+        parts = [f"{name}={getattr(self, name)}" for name in ("starts", "steps", "polish", "passes")]
+        parts += ["screen=False"] * (not self.screen) + ["optimizer=..."] * (self.optimizer is not None)
+        return f"MultiStart({', '.join(parts + [f'step_size={self.step_size}'] * bool(self.step_size))})"
+
+    @property
+    def _finalists(self) -> int:
+        return -(-self.starts // 4)
+
+    def _one_pass(self, objective: Objective, sigma: Array | None, key: Array, number: Array) -> tuple[Array, Array]:
         domain, chosen = objective.domain, self._chosen_rule()
         rule = chosen or Spectral()
-        starts = self._screened(objective, sigma, rule) if self.screen else domain.sample(key, self.starts)
+        if self.screen:
+            starts = self._screened(objective, sigma, rule, number)
+        else:
+            starts = domain.sample(jax.random.fold_in(key, number), self.starts)
         sigma = jnp.zeros_like(domain.middle) if sigma is None else sigma
         points, values = descend(rule, objective, sigma, starts, self.steps)
-        if self.polish:
-            finalists = lax.top_k(-values, -(-len(values) // 4))[1]
+        if self._polishes:
+            finalists = lax.top_k(-values, min(self._finalists, len(values)))[1]
             rule = chosen or (VariableMetric() if domain.dim <= _LARGEST_METRIC else Spectral())
             points, values = descend(rule, objective, sigma, points[:, finalists], self.polish)
-        best = values.argmin()
-        point = jnp.where(values[best] < jnp.inf, points[:, best], jnp.nan)
-        return Minimum(domain.unflatten(point), values[best])
+        return points[:, values.argmin()], values.min()
 
     def _chosen_rule(self) -> StepRule | None:
         if self.step_size is not None:
             return FixedStep(self.step_size)
         return None if self.optimizer is None else OptaxStep(self.optimizer)
 
-    def _screened(self, objective: Objective, sigma: Array | None, rule: StepRule) -> Array:
-        domain, cells = objective.domain, 4 * self.starts
-        pool, pool_values = objective.candidates()
-        plain = most_promising(domain, *cell_winners(pool, pool_values, None, cells), self.starts)
+    def _screened(self, objective: Objective, sigma: Array | None, rule: StepRule, number: Array) -> Array:
+        domain, cells = objective.domain, min(4 * self.starts, 64 + self.starts)
+        pool, values = objective.candidates()
+        # The first pass sees every candidate. The others share them out, so each finds new starts.
+        share = jnp.arange(len(values)) % jnp.maximum(self.passes - 1, 1) == number - 1
+        values = jnp.where((number == 0) | share, values, jnp.inf)
+        plain = most_promising(domain, *cell_winners(pool, values, None, cells), self.starts)
         if sigma is None:
             return plain
         # From a basin's faint outskirts sigma pulls a descent away, so scouts go down without it.
         # They do not depend on sigma: seeds that share a sequence share this work.
         scouts, depths = descend(rule, objective, jnp.zeros_like(sigma), plain, self.steps)
-        points, values = cell_winners(pool, pool_values, sigma, cells)
         depths -= jnp.matmul(sigma, scouts, precision="highest")
-        starts = most_promising(
-            domain, jnp.hstack([points, scouts]), jnp.hstack([values, depths]), self.starts
-        )
+        points, values = cell_winners(pool, values, sigma, cells)
+        starts = most_promising(domain, jnp.hstack([points, scouts]), jnp.hstack([values, depths]), self.starts)
         # Where the losses are flat the minimum is at the edge, which no pool of inner points comes near.
-        return starts if self.starts == 1 else starts.at[:, -1:].set(domain.furthest(sigma[:, None]))
+        edge = jnp.where((number == 0) & (self.starts > 1), domain.furthest(sigma[:, None]), starts[:, -1:])
+        return starts.at[:, -1:].set(edge)
+
+
+def default_oracle(effort: int = 0) -> MultiStart:
+    """The search that learners use when given none. Each level of effort costs about five times the last."""
+    return MultiStart(_STARTS, steps=12 + 6 * effort, polish=100 + 50 * effort, passes=4**effort)
+
+
+def stronger_than(oracle: Oracle) -> MultiStart:
+    """A search with at least 16 times the default's starts, 4 times `oracle`'s, and twice its steps."""
+    known = oracle if isinstance(oracle, MultiStart) else default_oracle()
+    passes = max(16, -(-4 * known.starts * known.passes // _STARTS))
+    return MultiStart(_STARTS, 2 * max(known.steps, 12), 2 * max(known.polish, 100), passes)
 
 
 def textbook(starts: int, steps: int, step_size: float) -> MultiStart:

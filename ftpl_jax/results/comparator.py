@@ -1,58 +1,82 @@
 """The best fixed action in hindsight, for the whole sequence and for its prefixes."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ftpl_jax.compiler import tuned_jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.compensated import RunningSum
-from ftpl_jax.engine.rounds import checkpoints, first_time
-from ftpl_jax.learners import Learner
+from ftpl_jax.engine.chunks import Batched
+from ftpl_jax.engine.rounds import checkpoints, draw_sequence, first_time
+from ftpl_jax.engine.streams import pilot_key
+from ftpl_jax.learners import Leader, Learner
 from ftpl_jax.oracles import MultiStart, Oracle
+from ftpl_jax.oracles.multistart import default_oracle, stronger_than
 from ftpl_jax.problem import Problem
 
-
-class Search(NamedTuple):
-    """How the comparator is looked for."""
-
-    empty: History
-    final: Oracle
-    earlier: Oracle | None  # for the other checkpoints, if they get a lighter search
-
-    @classmethod
-    def against(cls, problem: Problem, learners: Iterable[Learner], oracle: Oracle | None) -> "Search":
-        """A search far stronger than any of the learners', unless the user chose `oracle`."""
-        shared = problem.adversary.one_sequence
-        empty = History.empty(problem, candidates=16384 if shared else 4096)
-        if oracle is not None:
-            return cls(empty, oracle, None)
-        theirs = [MultiStart(), *(getattr(learner, "oracle", None) for learner in learners)]
-        starts, steps, polish = np.max(
-            [(rival.starts, rival.steps, rival.polish) for rival in theirs if isinstance(rival, MultiStart)],
-            axis=0,
-        ).tolist()
-        final = MultiStart(
-            min(16 * starts, 120 + 4 * starts) if shared else 8 * starts, 4 * steps, 10 * polish
-        )
-        # With a comparator per seed, 32 full searches would cost far more than the run.
-        return cls(empty, final, None if shared else MultiStart(2 * starts, 2 * steps, 2 * polish))
+_CPU_WIDTH, _ACCELERATOR_WIDTH = 16, 1024  # sequences in a batch
 
 
 class Hindsight(NamedTuple):
-    """At each checkpoint, the best point found and its cumulative loss."""
+    """The best point found for the whole sequence, and the least cumulative loss found at each checkpoint."""
 
-    points: Array
+    point: Array
     losses: RunningSum
     bad_loss: Array  # the first t whose loss is not finite somewhere inside the domain, or the horizon
 
 
-def hindsight(search: Search, sequence: PyTree, key: Array) -> Hindsight:
-    loss, rounds = search.empty.terms.loss, search.empty.terms.room
+class Comparator:
+    """A search far stronger than any of the learners', unless the user chose `oracle`.
+
+    Attributes:
+        shared: Its result, where all seeds meet one sequence, and otherwise None.
+    """
+
+    def __init__(self, problem: Problem, learners: Iterable[Learner], oracle: Oracle | None, key: Array) -> None:
+        one_sequence = problem.adversary.one_sequence
+        self.oracle, earlier = (oracle, oracle) if oracle else _default_searches(learners, one_sequence)
+        self._problem = problem
+        self._arguments = (History.empty(problem, 16384 if one_sequence else 4096), earlier, self.oracle, pilot_key(key))
+        self.shared: Hindsight | None = None
+        if one_sequence:
+            search = tuned_jit(_on_shared_sequence, jax.default_backend())
+            self.shared = jax.device_get(search(self._arguments, problem, key))
+
+    def __call__(self, sequences: PyTree, device: Any = None) -> Hindsight:
+        """The result for a batch of seeds, given their sequences."""
+        return self.shared or self.batched(sequences, device)
+
+    @cached_property
+    def batched(self) -> Batched:
+        rounds = self._problem.rounds
+        row = jax.tree.map(lambda z: jax.ShapeDtypeStruct((rounds, *z.shape), z.dtype), self._problem.z_shapes)
+        width = _CPU_WIDTH if jax.default_backend() == "cpu" else _ACCELERATOR_WIDTH
+        return Batched(_hindsight, self._arguments, width, row)
+
+
+def _default_searches(learners: Iterable[Learner], one_sequence: bool) -> tuple[MultiStart, MultiStart]:
+    """The search for the whole sequence, and that for its prefixes."""
+    rivals = [default_oracle(), *(learner.search for learner in learners if isinstance(learner, Leader))]
+    strong = max(map(stronger_than, rivals), key=lambda oracle: oracle.evaluations)
+    starts = strong.starts * strong.passes
+    # With a comparator per seed, searches as wide as the shared one would cost far more than the run.
+    final = MultiStart(128 if one_sequence else 16, 2 * strong.steps, 5 * strong.polish, passes=starts // 16)
+    return final, final._with(passes=-(-starts // 128))
+
+
+def _on_shared_sequence(arguments: tuple[History, Oracle, Oracle, Array], problem: Problem, key: Array) -> Hindsight:
+    return _hindsight(*arguments, draw_sequence(problem, key, 0))
+
+
+def _hindsight(empty: History, earlier: Oracle, final: Oracle, key: Array, sequence: PyTree) -> Hindsight:
+    loss, rounds = empty.terms.loss, empty.terms.room
     marks = checkpoints(rounds)
 
     def data(t: Array) -> PyTree:
@@ -64,20 +88,25 @@ def hindsight(search: Search, sequence: PyTree, key: Array) -> Hindsight:
         inside = past.pool_sums.total[1 : past.spread]
         return past, first_time(carry[1], t, ~jnp.isfinite(inside).all())
 
-    def best_point(oracle: Oracle, past: History) -> Array:
-        return loss.domain.flatten(oracle.solve(past, None, key).point)
-
     def up_to(carry: tuple[History, Array], end: Array) -> tuple[tuple[History, Array], Array]:
         carry = lax.fori_loop(carry[0].rounds, end, replay, carry)
-        return carry, best_point(search.earlier or search.final, carry[0])
+        oracle = jax.tree.map(lambda last, other: jnp.where(end == rounds, last, other), final, earlier)
+        return carry, loss.domain.flatten(oracle.solve(carry[0], None, key).point)
 
-    (past, bad_loss), points = lax.scan(up_to, (search.empty, jnp.asarray(rounds)), marks.astype(np.int32))
-    if search.earlier is not None:
-        points = points.at[-1].set(best_point(search.final, past))
+    (_, bad_loss), points = lax.scan(up_to, (empty, jnp.asarray(rounds)), marks.astype(np.int32))
 
-    # The search's own values are good to a few digits in the last place. These are summed as a learner's are.
-    def score(t: Array, carry: tuple[RunningSum, Array]) -> tuple[RunningSum, Array]:
-        sums = carry[0].add(jnp.where(t < marks, jax.vmap(loss.at_vector, (0, None))(points, data(t)), 0))
-        return sums, first_time(carry[1], t, (jnp.isfinite(points).all(1) & ~jnp.isfinite(sums.total)).any())
+    # The search's own values are off in their last digits, so the points are scored as a learner's are.
+    # Each is scored on every prefix: what one checkpoint's search missed, another's may have found.
+    def score(t: Array, sums: RunningSum) -> RunningSum:
+        return sums.add(jax.vmap(loss.at_vector, (0, None))(points, data(t)))
 
-    return Hindsight(points, *lax.fori_loop(0, rounds, score, (RunningSum.zeros(marks.shape), bad_loss)))
+    def least(sums: RunningSum, span: Array) -> tuple[RunningSum, PyTree]:
+        sums = lax.fori_loop(span[0], span[1], score, sums)
+        best = jnp.nanargmin(sums.total - jnp.nanmin(sums.total) + sums.residue)
+        return sums, (points[best], RunningSum(sums.total[best], sums.residue[best]))
+
+    spans = np.c_[np.r_[0, marks[:-1]], marks]
+    best_points, losses = lax.scan(least, RunningSum.zeros(marks.shape), spans)[1]
+    # A search that ends on a loss of minus infinity leaves no finite comparator.
+    unscored = jnp.min(marks - 1, where=~jnp.isfinite(losses.total), initial=rounds)
+    return Hindsight(best_points[-1], losses, jnp.minimum(bad_loss, unscored))

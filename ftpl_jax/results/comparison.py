@@ -31,11 +31,13 @@ class Comparison(Mapping[str, Result]):
 
         Under an adaptive adversary each learner meets its own sequence, so this is not a difference in loss.
         """
-        return Estimate.of(self[first].regrets - self[second].regrets)
+        one, other = self[first], self[second]
+        errors = one._oracle_error[:, -1] + other._oracle_error[::-1, -1]
+        return Estimate.of(one.regrets - other.regrets).widened(*errors.tolist())
 
     def plot(self, ax: "Axes | None" = None, *, average: bool = False) -> "Axes":
         """Draw every learner's regret curve, R or R / t, with its interval."""
-        curves = {name: result.losses - result.best_losses for name, result in self.items()}
+        curves = {name: result.curve for name, result in self.items()}
         return plots.regret_curves(curves, next(iter(self.values())).checkpoints, ax, average)
 
     def __repr__(self) -> str:

@@ -1,5 +1,6 @@
 """Means over seeds, with their intervals."""
 
+from math import floor, log10
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,13 +24,19 @@ class Estimate(NamedTuple):
         parts = (mean, stderr, mean - half, mean + half)
         return cls(*(map(float, parts) if samples.ndim == 1 else parts))
 
+    def widened(self, below: Any, above: Any) -> "Estimate":
+        """The same mean, with room in its interval for errors that more seeds would not shrink."""
+        return self._replace(low=self.low - below, high=self.high + above)
+
     def __str__(self) -> str:
         if np.ndim(self.mean):
             return repr(self)
-        # Enough digits to show the interval's width, and no more.
-        half = self.high - self.mean
-        if not 0 < half < np.inf:
-            return f"{self.mean:.6g} ± {half:g}"
-        places = min(1 - int(np.floor(np.log10(half))), 7 - int(np.floor(np.log10(abs(self.mean) + half))))
-        places = max(places, 0)
-        return f"{self.mean:.{places}f} ± {half:.{places}f}"
+        below, above = self.mean - self.low, self.high - self.mean
+        half, size = max(below, above), abs(self.mean)
+        if not 0 < half < np.inf or not 1e-4 < size + half < 1e9:
+            style = ".6g"
+        else:  # enough digits to show the interval's width, and no more
+            style = f".{max(min(1 - floor(log10(half)), 6 - floor(log10(size + half))), 0)}f"
+        if f"{below:{style}}" == f"{above:{style}}":
+            return f"{self.mean:{style}} ± {half:{style}}"
+        return f"{self.mean:{style}} ({self.low:{style}} to {self.high:{style}})"

@@ -1,6 +1,9 @@
 """Turns the status that a run returns into an error on the host."""
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+_NEVER = np.iinfo(np.int32).max
 
 
 class NonFiniteLossError(FloatingPointError, ValueError):
@@ -23,15 +26,11 @@ class NonFiniteLossError(FloatingPointError, ValueError):
 
 
 def raise_first_fault(
-    rounds: int,
-    first_seed: int,
-    in_domain: np.ndarray,
-    played: np.ndarray | int,
-    bad_action: np.ndarray | int,
+    rounds: int, first_seed: int, in_domain: ArrayLike, played: ArrayLike = _NEVER, bad_action: ArrayLike = _NEVER
 ) -> None:
-    """Each array holds, per seed, the first t at which its kind of fault occurred, or `rounds` for none."""
+    """Each array holds, per seed, the first t at which its kind of fault occurred, or at least `rounds`."""
     # In a tie the first row is the cause: an action outside the domain may well have a NaN loss.
-    times = np.stack(np.broadcast_arrays(bad_action, played, in_domain))
+    times = np.stack(np.broadcast_arrays(bad_action, played, np.atleast_1d(in_domain)))
     faulty = np.flatnonzero(times.min(0) < rounds)
     if not faulty.size:
         return

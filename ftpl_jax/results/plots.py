@@ -1,6 +1,7 @@
 """Regret curves."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,24 +17,26 @@ _DASHES = ("-", "--", ":", "-.")
 
 
 def regret_curves(
-    regrets: Mapping[str, np.ndarray], checkpoints: np.ndarray, ax: "Axes | None", average: bool
+    curves: Mapping[str, Estimate],
+    checkpoints: np.ndarray,
+    ax: "Axes | None",
+    average: bool,
+    spread: np.ndarray | None = None,
 ) -> "Axes":
-    """Draw each `[seeds, checkpoints]` array's mean and interval. A lone curve gets the seeds' spread too."""
+    """Draw each curve with its interval. `spread` holds a lone curve's 5% and 95% quantiles over seeds."""
     if ax is None:
         import matplotlib.pyplot as plt  # slow to import, and only plots need it
 
         ax = plt.subplots(figsize=(6.4, 4), layout="constrained")[1]
-    for name, cumulative in regrets.items():
-        samples, index = cumulative / checkpoints if average else cumulative, len(ax.lines)
-        estimate, colour = Estimate.of(samples), _COLOURS[index % len(_COLOURS)]
-        dashes = _DASHES[index // len(_COLOURS) % len(_DASHES)]
-        ax.plot(checkpoints, estimate.mean, dashes, color=colour, label=_literal(name))
-        ax.fill_between(checkpoints, estimate.low, estimate.high, color=colour, alpha=0.35, linewidth=0)
-        if len(regrets) == 1:
-            low, high = np.quantile(samples, (0.05, 0.95), axis=0)
-            ax.fill_between(
-                checkpoints, low, high, color=colour, alpha=0.12, linewidth=0, label="middle 90% of seeds"
-            )
+    scale = 1 / checkpoints if average else 1
+    for name, curve in curves.items():
+        cycle, colour = divmod(len(ax.lines), len(_COLOURS))
+        band = partial(ax.fill_between, checkpoints, color=_COLOURS[colour], linewidth=0)
+        dashes = _DASHES[cycle % len(_DASHES)]
+        ax.plot(checkpoints, scale * curve.mean, dashes, color=_COLOURS[colour], label=_literal(name))
+        band(scale * curve.low, scale * curve.high, alpha=0.35)
+        if spread is not None:
+            band(*scale * spread, alpha=0.12, label="middle 90% of seeds")
     ax.set(xlabel="round t", ylabel=f"expected regret{' / t' if average else ''}, with 95% interval")
     ax.set_xlim(left=0)
     ax.spines[["top", "right"]].set_visible(False)

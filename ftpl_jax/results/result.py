@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from ftpl_jax.components import PyTree
 from ftpl_jax.oracles import Minimum
 from ftpl_jax.results import plots, storage
+from ftpl_jax.results.audit import Audit
 from ftpl_jax.results.estimate import Estimate
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ class Result:
         best_losses: The least cumulative loss found for each prefix, `[checkpoints]`.
         best_action: The action that has it at T.
         settings: What was fixed before play, and where it came from.
+        audit: What a stronger search says about the learner's oracle.
         actions: With `record_actions=True`, every action, with leading axes `[seeds, rounds]`.
 
     Where seeds have their own sequences, `best_losses` and `best_action` have a leading axis of seeds.
@@ -39,6 +42,7 @@ class Result:
     best_losses: np.ndarray
     best_action: PyTree
     settings: dict[str, Any]
+    audit: Audit | None = None
     actions: PyTree = None
 
     @property
@@ -57,22 +61,33 @@ class Result:
     @property
     def regret(self) -> Estimate:
         """The expected cumulative regret R."""
-        return Estimate.of(self.regrets)
+        return Estimate(*(float(part[-1]) for part in self.curve))
 
     @property
     def average_regret(self) -> Estimate:
         """R / T, the form that the papers on FTPL state."""
-        return Estimate.of(self.regrets / self.rounds)
+        return Estimate(*(part / self.rounds for part in self.regret))
 
     @property
     def total_loss(self) -> Estimate:
         """The learner's expected cumulative loss."""
-        return Estimate.of(self.losses[:, -1])
+        return Estimate.of(self.losses[:, -1]).widened(*self._oracle_error[:, -1].tolist())
 
-    @property
+    @cached_property
     def curve(self) -> Estimate:
         """The cumulative regret at each checkpoint, against the best action for that prefix."""
-        return Estimate.of(self.losses - self.best_losses)
+        return Estimate.of(self.losses - self.best_losses).widened(*self._oracle_error)
+
+    @property
+    def _oracle_error(self) -> np.ndarray:
+        """How far below and above an exact oracle's loss may lie, at each checkpoint.
+
+        It is 0 for an oracle that the user chose: then the regret with that oracle is what is estimated.
+        """
+        if self.audit is None or self.settings["oracle_source"] == "given":
+            return np.zeros((2, len(self.checkpoints)))
+        shifts = [self.audit.shift_within(rounds) for rounds in self.checkpoints]
+        return np.array([(shift.high, -shift.low) for shift in shifts]).T.clip(min=0)
 
     @property
     def comparator(self) -> Minimum:
@@ -86,7 +101,8 @@ class Result:
 
     def plot(self, ax: "Axes | None" = None, *, average: bool = False) -> "Axes":
         """Draw the regret curve, R or R / t, with its interval and the spread of the seeds."""
-        return plots.regret_curves({self.name: self.losses - self.best_losses}, self.checkpoints, ax, average)
+        spread = np.quantile(self.losses - self.best_losses, (0.05, 0.95), axis=0)
+        return plots.regret_curves({self.name: self.curve}, self.checkpoints, ax, average, spread)
 
     def save(self, path: str | Path) -> None:
         """Write a NetCDF file that `fj.load` and xarray read."""
@@ -106,6 +122,9 @@ class Result:
             if name in self.settings:
                 rows[label] = f"{self.settings[name]:.4g}, {self.settings.get(f'{name}_source', 'given')}"
         rows |= {name: self.settings[name] for name in ("guess", "noise", "oracle") if name in self.settings}
+        if self.audit is not None:
+            rows["oracle"] += f", {self.settings['oracle_source']}"
+            rows["audit"] = str(self.audit)
         heading = f"{self.name}: {self.rounds:,} rounds, {self.seeds:,} seeds"
         return "\n".join([heading, *(f"  {label:14}{text}" for label, text in rows.items())])
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.io import netcdf_file
 
 from ftpl_jax.components import PyTree
+from ftpl_jax.results.audit import Audit
 
 FORMAT = 1
 
@@ -25,6 +26,10 @@ def write(path: Path, fields: Mapping[str, Any]) -> None:
     }
     if fields["actions"] is not None:
         variables["action"] = (("seed", "t", "coordinate"), _flat(fields["actions"], 2))
+    if fields["audit"] is not None:
+        for name, values in vars(fields["audit"]).items():
+            dimensions = ("audited_seed", "audited_round")[-values.ndim :]
+            variables[f"audit_{name}"] = dimensions, values.astype(np.int32) if values.ndim == 1 else values
     unfinished = path.with_name(path.name + ".part")
     with netcdf_file(unfinished, "w", version=2) as file:
         file.ftpl_jax_format = FORMAT
@@ -56,6 +61,7 @@ def read(path: Path) -> dict[str, Any]:
     if version > FORMAT:
         raise ValueError(f"{path} has format {version}, and this ftpl_jax reads up to {FORMAT}; upgrade it")
     layout = description["layout"]
+    audit = {name.removeprefix("audit_"): values for name, values in arrays.items() if name.startswith("audit_")}
     return {
         "name": description["name"],
         "checkpoints": arrays["round"].astype(int),
@@ -63,6 +69,7 @@ def read(path: Path) -> dict[str, Any]:
         "best_losses": arrays["best_loss"],
         "best_action": _unflat(layout, arrays["best_action"]),
         "settings": description["settings"],
+        "audit": Audit(**audit) if audit else None,
         "actions": _unflat(layout, arrays["action"]) if "action" in arrays else None,
     }
 

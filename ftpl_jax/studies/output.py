@@ -71,5 +71,7 @@ def _summary_row(label: str, result: Result, file: str) -> dict[str, Any]:
         "average_regret": result.average_regret.mean,
         "total_loss": result.total_loss.mean,
         "comparator_loss": result.comparator.value,
+        "oracle": result.settings["oracle"],
+        "oracle_mean_gap": result.audit.mean_gap if result.audit else "",
         "file": file,
     }

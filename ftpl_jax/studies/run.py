@@ -7,7 +7,7 @@ import jax
 
 from ftpl_jax.problem import Problem
 from ftpl_jax.results.comparison import Comparison
-from ftpl_jax.results.simulation import each_result
+from ftpl_jax.results.experiment import Experiment
 from ftpl_jax.studies import output
 from ftpl_jax.studies.build import build_learners, build_problem
 from ftpl_jax.studies.schema import locate, read_study
@@ -32,9 +32,9 @@ def run_study(name: str, folder: Path, overwrite: bool = False, progress: bool =
         if not overwrite:
             output.check_free(folder, manifest)
         folder.mkdir(parents=True, exist_ok=True)
-        results = []
-        for result in each_result(problem, learners, study.seeds, study.key, progress=progress):
-            results.append(result)
+        experiment, results = Experiment(problem, learners.values(), study.key), []
+        for title, learner in learners.items():
+            results.append(experiment.run(title, learner, study.seeds, progress=progress))
             output.write(folder, manifest, labels, results)
     comparison = Comparison({result.name: result for result in results})
     output.draw(folder, comparison)

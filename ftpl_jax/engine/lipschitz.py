@@ -1,16 +1,17 @@
-"""Settings that are fixed before play."""
+"""Estimates one round's Lipschitz constant before play."""
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.history import as_point
 from ftpl_jax.cumulative.pool import spread_points
-from ftpl_jax.engine.chunks import over_seeds
+from ftpl_jax.engine.chunks import Batched
 from ftpl_jax.engine.rounds import draw_sequence, play
-from ftpl_jax.engine.streams import pilot_key, root_key
+from ftpl_jax.engine.streams import pilot_key
 from ftpl_jax.learners import Learner
 from ftpl_jax.problem import Problem
 from ftpl_jax.setting import Setting
@@ -20,14 +21,14 @@ _PROBES = 256
 _MOST_ROUNDS = 4096
 
 
-def setting_for(problem: Problem, learner: Learner, key: int | Array = 0) -> Setting:
-    """The setting that `simulate` passes to `learner.init`, with L estimated if it is needed and not given.
+def setting_for(problem: Problem, learner: Learner, root: Array) -> Setting:
+    """The problem's setting, with L estimated if the learner needs it and none is given.
 
     The estimate is the largest entry of any sampled gradient. It can be too low, and proves nothing.
     """
     if problem.lipschitz is not None or not learner.needs_lipschitz:
         return problem.setting
-    adversary, root = problem.adversary, root_key(key)
+    adversary = problem.adversary
     if adversary.one_sequence:
         estimate = float(_on_drawn_sequence(problem, root, 0))
     else:
@@ -37,9 +38,8 @@ def setting_for(problem: Problem, learner: Learner, key: int | Array = 0) -> Set
     if adversary.adaptive:
         provisional = problem.setting._with(lipschitz=estimate or 1.0)
         arguments = (problem, learner, provisional, History.empty(problem), pilot_key(root))
-        estimate = max(
-            estimate, *(float(chunk.max()) for chunk in over_seeds(_on_pilot_run, arguments, _PILOT_SEEDS))
-        )
+        pilot = Batched(_on_pilot_run, arguments, _PILOT_SEEDS)
+        estimate = max(estimate, float(pilot(np.arange(_PILOT_SEEDS, dtype=np.uint32)).max()))
     if estimate == 0:
         raise ValueError(
             "eta=None needs a Lipschitz constant, but every sampled gradient of the loss is zero or undefined; "

@@ -1,0 +1,77 @@
+"""What a stronger search says about a run's oracle."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ftpl_jax.results.estimate import Estimate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    """A sample of seeds and rounds, solved again by a much stronger search.
+
+    That search proves nothing either, so the true gaps are at least these.
+
+    Attributes:
+        rounds: The rounds sampled, counting from 0: one at random from each stretch of the horizon.
+        strides: The length of each one's stretch.
+        gaps: By how much the oracle missed the stronger search's perturbed value, `[seeds, rounds]`.
+        shifts: The round's loss at the oracle's point, minus that at the stronger search's.
+        sigma_norms: The l1 norms of the perturbations.
+    """
+
+    rounds: np.ndarray
+    strides: np.ndarray
+    gaps: np.ndarray
+    shifts: np.ndarray
+    sigma_norms: np.ndarray
+
+    @property
+    def mean_gap(self) -> float:
+        return float(np.average(self.gaps.mean(0), weights=self.strides))
+
+    @property
+    def worst_gap(self) -> float:
+        return float(self.gaps.max())
+
+    def quantiles(self, levels: float | tuple[float, ...] = (0.5, 0.9, 0.99)) -> np.ndarray:
+        """Quantiles of the gaps."""
+        return np.quantile(self.gaps, levels)
+
+    @property
+    def alpha_beta(self) -> tuple[float, float]:
+        """Of the pairs with gap <= alpha + beta |sigma|_1 in every sample, that with the least mean."""
+        from scipy.optimize import linprog  # slow to import
+
+        missed, unit = self.gaps > 0, self.sigma_norms.mean()
+        if not missed.any() or unit == 0:
+            return self.worst_gap, 0.0
+        rows = np.c_[np.ones(missed.sum()), self.sigma_norms[missed] / unit]
+        beta = linprog([1, 1], -rows, -self.gaps[missed] / self.worst_gap).x[1] * self.worst_gap / unit
+        return max(float((self.gaps - beta * self.sigma_norms).max()), 0.0), float(beta)
+
+    @property
+    def shift(self) -> Estimate:
+        """The estimated total loss with this oracle, minus that with the stronger search."""
+        return self.shift_within(np.inf)
+
+    def shift_within(self, rounds: float) -> Estimate:
+        """The part of `shift` that arises in the stretches that begin within the first so many rounds."""
+        chosen = np.cumsum(self.strides) - self.strides < rounds
+        shifts, strides = self.shifts[:, chosen], self.strides[chosen].astype(float)
+        seeds, means = len(shifts), shifts.mean(0)
+        between_seeds = (shifts @ strides).var(ddof=1) / seeds
+        between_rounds = (strides * (strides - 1)) @ means**2  # an upper estimate: one draw per stretch
+        mean, stderr = float(means @ strides), float(np.sqrt(between_seeds + between_rounds))
+        half = float(stdtrit(seeds - 1, 0.975)) * stderr
+        return Estimate(mean, stderr, mean - half, mean + half)
+
+    def __repr__(self) -> str:
+        if not self.worst_gap:
+            return f"a stronger search did no better in any of {self.gaps.size:,} solves"
+        return (
+            f"a stronger search did better in {np.count_nonzero(self.gaps):,} of {self.gaps.size:,} solves; "
+            f"mean gap {self.mean_gap:.2g}, worst {self.worst_gap:.2g}; total loss shifted by {self.shift}"
+        )
