@@ -99,7 +99,7 @@ class Domain(Component, ABC):
             raise ValueError(f"dim is {dim}, but the other arguments describe {self.dim} coordinates")
         for name, tree in trees.items():
             try:
-                parts = [tree] * len(leaves) if _is_scalar(tree) else structure.flatten_up_to(tree)
+                parts = [tree] * len(leaves) if _is_scalar(tree) else self.structure.flatten_up_to(tree)
                 flat = [np.broadcast_to(*pair).ravel() for pair in zip(parts, self.shapes, strict=True)]
             except ValueError as error:
                 raise ValueError(f"{name} does not match an action of shape {self._shape_text()}") from error

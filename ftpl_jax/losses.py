@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable
-from numbers import Number
 from typing import Any, Self
 
 import jax
@@ -35,14 +34,14 @@ class Loss(Component):
         extra = () if self.context is None else (jax.tree.map(jnp.asarray, self.context),)
         # Accelerators otherwise round the factors of a product to 10 bits or fewer.
         with jax.default_matmul_precision("highest"):
-            value = self.function(action, z, *extra)
-        if not isinstance(value, Array | np.ndarray | Number) or jnp.iscomplexobj(value):
+            value: Any = self.function(action, z, *extra)
+        if not isinstance(value, Array | np.ndarray | np.generic | int | float) or jnp.iscomplexobj(value):
             raise NotScalarError(
                 f"the loss must return one real scalar, got {jax.tree.map(_describe, value)}"
             )
-        if jnp.shape(value) != ():
+        if np.shape(value) != ():
             raise NotScalarError(
-                f"the loss must return a scalar, got shape {jnp.shape(value)}; "
+                f"the loss must return a scalar, got shape {np.shape(value)}; "
                 "write it for one action and one round, and reduce with jnp.sum or take x[0]"
             )
         return jnp.asarray(value, checks.float_type())

@@ -96,7 +96,7 @@ class Problem(Component):
         program, z = trace(jax.random.key(0))
         if not isinstance(self.adversary, Fixed) and trace(jax.random.key(0))[0] != program:
             raise ValueError(
-                "the adversary changes each time it is traced, so one draw would be frozen for all rounds and "
+                "the adversary changes each time it is traced, so one draw would serve all rounds and "
                 "seeds; draw with jax.random and the key that it is given, not with numpy.random"
             )
         leaves, structure = jax.tree.flatten(z)
@@ -110,8 +110,8 @@ def check_resolution(domain: Domain) -> None:
     coarse = (widths > 0) & (widths < 1000 * np.spacing(np.abs(middle)))
     if coarse.any():
         raise ValueError(
-            f"{checks.float_type()} cannot resolve coordinate {coarse.argmax()} of the domain, which is narrow "
-            "and far from 0; shift it, or run under jax.enable_x64(True)"
+            f"{checks.float_type()} cannot resolve coordinate {coarse.argmax()} of the domain, which is "
+            "narrow and far from 0; shift it, or run under jax.enable_x64(True)"
         )
 
 

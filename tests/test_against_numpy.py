@@ -43,7 +43,7 @@ def test_same_noise_gives_the_same_actions_and_regret(optimistic):
 @pytest.mark.parametrize("steps", [1, 5])
 def test_textbook_is_plain_projected_descent_from_uniform_starts(steps):
     problem, sigma, key = wells_problem(), np.array([0.7, 2.0]), jax.random.key(3)
-    points = np.asarray(problem.domain.sample(key, 8), np.float64).T
+    points = np.asarray(problem.domain.sample(jax.random.fold_in(key, 0), 8), np.float64).T
     for _ in range(steps):
         offsets = points[:, None] - CENTRES
         gradients = (-25 * numpy_losses(points, CENTRES)[..., None] * offsets).sum(1) - sigma

@@ -55,7 +55,7 @@ def test_a_study_gives_the_numbers_of_the_python_api_and_overwrites_no_other(run
         ("'=perturbed/..", "0.5"),
     ]
     for row in rows:
-        expected = simulate(wells_problem(), fj.FTPL(float(row["eta"])), 4).regret
+        expected = simulate(wells_problem(), fj.FTPL(float(row["eta"])), 4, audit=True).regret
         np.testing.assert_allclose(
             [float(row[name]) for name in ("regret", "stderr", "low", "high")], expected
         )

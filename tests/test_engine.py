@@ -12,6 +12,7 @@ import pytest
 
 import ftpl_jax as fj
 from ftpl_jax.engine import chunks
+from ftpl_jax.engine.lipschitz import setting_for
 from ftpl_jax.engine.rounds import play
 from tests.helpers import CENTRES, linear, sigmas_of, simulate, squared, well, wells_problem
 
@@ -60,9 +61,9 @@ def test_memory_does_not_grow_as_seeds_times_rounds():
 
 def test_chunks_shrink_to_fit_the_memory_budget(monkeypatch):
     monkeypatch.setattr(chunks, "_CPU_BYTES", 100_000)
-    parts = list(chunks.over_seeds(lambda seed: jnp.full(5000, seed), (), 50))
-    assert max(part.nbytes for part in parts) <= 100_000
-    np.testing.assert_array_equal(np.concatenate(parts)[:, 0], np.arange(50))
+    batched = chunks.Batched(lambda seed: jnp.full(5000, seed), (), 256)
+    assert 0 < batched.width * 5000 * 4 <= 100_000
+    np.testing.assert_array_equal(batched(np.arange(50, dtype=np.uint32))[:, 0], np.arange(50))
 
 
 def test_new_data_and_rates_trace_no_learner_again():
@@ -166,7 +167,9 @@ def test_the_default_rate_comes_from_theory_and_says_how():
 
 def test_a_narrow_wells_slope_is_not_missed():
     problem = fj.Problem(lambda x, z: well(1000 * x, 1000 * z), fj.Box(-1, 1, dim=2), CENTRES)
-    assert fj.setting_for(problem, fj.FTPL()).lipschitz == pytest.approx(5000 * np.exp(-0.5), rel=0.05)
+    assert setting_for(problem, fj.FTPL(), jax.random.key(0)).lipschitz == pytest.approx(
+        5000 * np.exp(-0.5), rel=0.05
+    )
 
 
 def test_the_engine_lowers_for_accelerators_with_full_precision_products(monkeypatch):

@@ -10,7 +10,7 @@ from tests.helpers import CENTRES, linear, simulate, wells_problem
 
 ORACLE = fj.oracles.MultiStart()
 LEARNERS = {
-    "FTL": fj.FTL(ORACLE),
+    "FTL": fj.FTL(oracle=ORACLE),
     "FTPL": fj.FTPL(2.0, oracle=ORACLE),
     "OFTPL, rate from theory": fj.OFTPL(oracle=ORACLE),
     "textbook, one sigma": fj.FTPL(2.0, oracle=fj.oracles.textbook(8, 20, 0.2), resample=False),
@@ -22,7 +22,7 @@ each_learner = pytest.mark.parametrize("learner", LEARNERS.values(), ids=LEARNER
 def test_stepping_by_hand_and_under_scan_and_vmap_plays_what_the_engine_plays(learner):
     problem = wells_problem()
     engine = simulate(problem, learner, 4, key=7, record_actions=True).actions
-    setting = fj.setting_for(problem, learner, key=7)
+    learner, setting = fj.prepare(problem, learner, key=7)
 
     def step(streams, state, past, t, z):
         action, _ = learner.act(state, past, streams.learner_act(t))
@@ -43,7 +43,7 @@ def test_stepping_by_hand_and_under_scan_and_vmap_plays_what_the_engine_plays(le
 
 
 @pytest.mark.parametrize(
-    "learner", [fj.FTL(ORACLE), fj.FTPL(2.0, oracle=ORACLE), fj.OFTPL(2.0, oracle=ORACLE)]
+    "learner", [fj.FTL(oracle=ORACLE), fj.FTPL(2.0, oracle=ORACLE), fj.OFTPL(2.0, oracle=ORACLE)]
 )
 def test_changing_a_round_leaves_the_actions_up_to_it_unchanged(learner):
     changed = CENTRES.copy()

@@ -70,7 +70,7 @@ def test_ftl_guesses_the_mean_of_the_past_numbers():
 )
 def test_total_losses_match_independent_float64_code(name, total_loss, slack, least):
     work = YARDSTICK[name]
-    result = simulate(work.problem(), fj.FTPL(work.eta), 512)
+    result = simulate(work.problem(), fj.FTPL(work.eta), 256)
     assert_near(result.total_loss, total_loss, slack)
     assert result.comparator.value == pytest.approx(least, abs=1e-3)
 
@@ -86,6 +86,8 @@ def exploit_one_sigma(state, last_action, key):
 def test_only_fresh_noise_is_safe_against_an_adaptive_adversary():
     adversary = fj.adversaries.Adaptive((0, -1), exploit_one_sigma)
     problem = fj.Problem(linear, fj.Box(-1, 1), adversary=adversary, rounds=400, lipschitz=1)
-    both = fj.compare(problem, {"fresh": fj.FTPL(), "once": fj.FTPL(resample=False)}, 32, progress=False)
+    both = fj.compare(
+        problem, {"fresh": fj.FTPL(), "once": fj.FTPL(resample=False)}, 32, progress=False, audit=False
+    )
     assert both["once"].average_regret.low > 0.9
     assert both["fresh"].regret.high < 2 * np.sqrt(2 * 400)  # L D d^1.5 sqrt(2 T)

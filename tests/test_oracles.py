@@ -94,7 +94,7 @@ def test_an_optax_optimizer_can_take_the_steps(optimizer):
 def test_the_chosen_optimizer_is_the_one_that_steps():
     oracle = fj.oracles.MultiStart(starts=1, steps=3, polish=0, screen=False, optimizer=optax.sgd(0.25))
     box = fj.Box(-1, 1)
-    start = box.sample(jax.random.key(0), 1)[:, 0]
+    start = box.sample(jax.random.fold_in(jax.random.key(0), 0), 1)[:, 0]
     np.testing.assert_allclose(fj.minimize(lambda x: x[0] ** 2, box, oracle).point, start / 8, rtol=1e-6)
 
 

@@ -23,6 +23,30 @@ RESULT = fj.Result(
     settings={"eta": 0.5},
 )
 
+AUDIT = fj.Audit(
+    rounds=np.array([0, 1, 2, 3]),
+    strides=np.array([1, 1, 1, 1]),
+    gaps=np.array([[0, 0, 1.0, 0], [0, 0, 0, 3.0]]),
+    shifts=np.array([[0, 0, 20.0, 0], [0, 0, 0, 20.0]]),
+    sigma_norms=np.array([[1, 1, 1.0, 1], [1, 1, 1, 3.0]]),
+)
+
+
+def test_an_audit_summarises_its_gaps():
+    assert (AUDIT.mean_gap, AUDIT.worst_gap, AUDIT.shift.mean) == (0.5, 3, 20)
+    assert AUDIT.alpha_beta == pytest.approx((0, 1))
+
+
+def test_only_the_default_oracles_shift_enters_the_interval():
+    chosen, given = (
+        dataclasses.replace(RESULT, audit=AUDIT, settings={"oracle_source": source})
+        for source in ("pilot", "given")
+    )
+    assert given.regret == RESULT.regret
+    assert chosen.regret == pytest.approx(RESULT.regret._replace(low=RESULT.regret.low - 20))
+    assert chosen.total_loss.low == pytest.approx(RESULT.total_loss.low - 20)
+    assert chosen.curve.low[0] == RESULT.curve.low[0]
+
 
 def test_estimates_are_students_intervals_in_both_conventions():
     interval = stats.ttest_1samp([1, 3, 8], 0).confidence_interval()
@@ -57,7 +81,9 @@ def test_plot_draws_the_curve_and_keeps_labels_as_text():
 
 
 def test_compare_uses_common_random_numbers():
-    results = fj.compare(wells_problem(), [fj.FTPL(2.0), fj.FTPL(2.0), fj.FTPL(2.1)], 4, progress=False)
+    results = fj.compare(
+        wells_problem(), [fj.FTPL(2.0), fj.FTPL(2.0), fj.FTPL(2.1)], 4, progress=False, audit=False
+    )
     assert list(results) == ["FTPL 1", "FTPL 2", "FTPL 3"]
     assert results.difference("FTPL 1", "FTPL 2") == (0, 0, 0, 0)
     assert 0 < results.difference("FTPL 1", "FTPL 3").stderr < results["FTPL 1"].regret.stderr
@@ -69,13 +95,17 @@ def test_a_saved_result_comes_back_whole_and_opens_in_xarray(tmp_path):
     per_seed = dataclasses.replace(
         RESULT,
         name="größe",
+        audit=AUDIT,
+        settings={"oracle": "mine", "oracle_source": "given"},
         best_losses=RESULT.losses / 3,
         best_action={"b": np.arange(3.0), "w": np.arange(12.0).reshape(3, 2, 2)},
         actions={"b": np.ones((3, 4)), "w": np.zeros((3, 4, 2, 2))},
     )
     for result in (RESULT, per_seed):
         result.save(tmp_path / "result.nc")
-        np.testing.assert_equal(vars(fj.load(tmp_path / "result.nc")), vars(result))
+        np.testing.assert_equal(
+            dataclasses.asdict(fj.load(tmp_path / "result.nc")), dataclasses.asdict(result)
+        )
         with xarray.open_dataset(tmp_path / "result.nc") as stored:
             np.testing.assert_allclose((stored.loss - stored.best_loss).sel(round=4), result.regrets)
 

@@ -3,9 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Literal
 
-import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from ftpl_jax.components import Component, PyTree
 from ftpl_jax.domains import Domain
@@ -39,17 +38,9 @@ class Objective(Component, ABC):
 
     def __call__(self, action: PyTree) -> Array:
         """The value at one action. It can be differentiated once with respect to the action."""
-        return _value(self, self.domain.flatten(action))
-
-
-@jax.custom_jvp
-def _value(objective: Objective, vector: Array) -> Array:
-    return objective.evaluate(vector[:, None], "values")[0][0]
-
-
-@_value.defjvp
-def _value_jvp(primals: tuple[Objective, Array], tangents: tuple[Objective, Array]) -> tuple[Array, Array]:
-    # Reverse mode cannot go through a loop whose length is traced.
-    objective, vector = primals
-    values, gradients = objective.evaluate(vector[:, None])
-    return values[0], jnp.sum(gradients[:, 0] * tangents[1])
+        vector = self.domain.flatten(action)
+        # The loop over rounds has a traced length, which reverse mode cannot go through. It gives its
+        # own gradient, which is attached by a term whose value is 0.
+        objective, fixed = lax.stop_gradient((self, vector))
+        values, gradients = objective.evaluate(fixed[:, None])
+        return values[0] + jnp.sum(gradients[:, 0] * (vector - fixed))

@@ -110,7 +110,7 @@ def _quick_logistic(x: Array) -> Array:
     return divisor / (divisor + power)
 
 
-_STAND_INS = {
+_STAND_INS: dict[Any, Callable[[Array], Array]] = {
     lax.exp_p: quick_exp,
     lax.logistic_p: _quick_logistic,
     lax.sin_p: _computed_once(lax.sin),

@@ -76,7 +76,7 @@ def one_round(loss: Loss, points: Array, z: PyTree) -> Array:
 
 
 def _only(wanted: Wanted, function: Callable[[Array], tuple[Array, Array]], points: Array) -> Sums:
-    """The wanted parts of `function`'s second result and of its first's gradient. Zeros stand for the rest."""
+    """Of `function`'s second result and its first's gradient, what is wanted, and zeros for the rest."""
     if wanted == "values":
         return function(points)[1], jnp.zeros_like(points)
     gradients, values = jax.grad(function, has_aux=True)(points)
@@ -136,7 +136,9 @@ def _as_matrices(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
     losses = jax.vmap(jax.vmap(terms.loss.at_vector, (None, -1)), (0, None))
 
     def block_sum(rows: Array, data: PyTree, weights: Array) -> Sums:
-        return _only(term.wanted, lambda x: ((values := (losses(x, data) * weights).sum(1)).sum(), values), rows)
+        return _only(
+            term.wanted, lambda x: ((values := (losses(x, data) * weights).sum(1)).sum(), values), rows
+        )
 
     rows = points.T
     tuned = partial(programs.tuned(block_sum, rows, *terms.block(terms.count, block)), rows)

@@ -43,11 +43,13 @@ class Auditor(Learner):
         domain, oracles = past.domain, (self.learner.search, self.strong)
 
         def solve(oracle: Oracle) -> tuple[Array, Array, Array]:
-            action, info = self.learner._with(oracle=oracle).act(state, past, key)  # the same key, so the same sigma
+            action, info = self.learner._with(oracle=oracle).act(
+                state, past, key
+            )  # the same key, so the same sigma
             return domain.flatten(action), info.value, jnp.abs(info.sigma).sum()
 
         def fill(which: Array, found: PyTree) -> PyTree:
-            if jax.tree.structure(oracles[0]) == jax.tree.structure(oracles[1]):  # then one compiled search serves both
+            if len(set(map(jax.tree.structure, oracles))) == 1:  # then one compiled search serves both
                 result = solve(jax.tree.map(lambda *pair: jnp.stack(pair)[which], *oracles))
             else:
                 result = lax.cond(which == 0, lambda: solve(oracles[0]), lambda: solve(oracles[1]))

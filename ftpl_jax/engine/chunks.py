@@ -1,7 +1,7 @@
 """Spreads seeds over cores and devices, a chunk at a time."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from queue import SimpleQueue
@@ -14,6 +14,7 @@ from ftpl_jax.compiler import tuned_jit
 from ftpl_jax.components import PyTree
 
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 256, 16384
+_SEED = np.uint32(0)
 _CPU_BYTES = 2**29  # of working memory for one chunk
 
 
@@ -24,7 +25,11 @@ class Batched:
     """
 
     def __init__(
-        self, function: Callable[..., PyTree], arguments: tuple[Any, ...], width: int, row: PyTree = np.uint32(0)
+        self,
+        function: Callable[..., PyTree],
+        arguments: tuple[Any, ...],
+        width: int,
+        row: PyTree = _SEED,
     ) -> None:
         self._function, self._arguments, self._row, self.width = function, arguments, row, width
         self._by_device: dict[Any, tuple[Any, Any]] = {}
@@ -53,7 +58,9 @@ class Batched:
 
     def _compile(self, device: Any) -> tuple[Any, Any]:
         arguments = jax.device_put(self._arguments, device)
-        rows = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((self.width, *leaf.shape), leaf.dtype), self._row)
+        rows = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct((self.width, *leaf.shape), leaf.dtype), self._row
+        )
         return tuned_jit(_mapped(self._function), device.platform).lower(arguments, rows).compile(), arguments
 
 
@@ -63,7 +70,9 @@ def chunk_width(seeds: int) -> int:
     return min(most, 1 << (-(-seeds // len(_workers())) - 1).bit_length())
 
 
-def in_chunks(job: Callable[[np.ndarray, Any], PyTree], seeds: int, width: int) -> Iterator[PyTree]:
+def in_chunks(
+    job: Callable[[np.ndarray, Any], PyTree], seeds: int, width: int
+) -> Generator[PyTree, None, None]:
     """Yield `job(seed numbers, device)` in order. Closing the iterator cancels the chunks not yet begun."""
     idle: SimpleQueue[Any] = SimpleQueue()
     for device in _workers():
@@ -96,7 +105,11 @@ def _workers() -> list[Any]:
 
 
 def _budget(device: Any) -> int:
-    return _CPU_BYTES if device.platform == "cpu" else (device.memory_stats() or {}).get("bytes_limit", 2**33) // 4
+    return (
+        _CPU_BYTES
+        if device.platform == "cpu"
+        else (device.memory_stats() or {}).get("bytes_limit", 2**33) // 4
+    )
 
 
 @cache

@@ -42,7 +42,7 @@ def setting_for(problem: Problem, learner: Learner, root: Array) -> Setting:
         estimate = max(estimate, float(pilot(np.arange(_PILOT_SEEDS, dtype=np.uint32)).max()))
     if estimate == 0:
         raise ValueError(
-            "eta=None needs a Lipschitz constant, but every sampled gradient of the loss is zero or undefined; "
+            "eta=None needs a Lipschitz constant, but every sampled gradient is zero or undefined; "
             "give the learner an eta, or the Problem a lipschitz"
         )
     return problem.setting._with(lipschitz=estimate)

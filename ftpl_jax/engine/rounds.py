@@ -32,7 +32,7 @@ class Play(NamedTuple):
     bad_loss: Array  # the first t whose loss is not finite, or the horizon
     bad_action: Array  # the first t whose action is outside the domain, or the horizon
     sequence: PyTree
-    actions: Array
+    actions: PyTree  # as flat vectors
     infos: PyTree
 
 
@@ -52,7 +52,7 @@ def play(
 ) -> Play:
     """Play seed number `seed` from the empty `past`.
 
-    Under `vmap` over `seed`, whatever does not depend on it stays single: with a shared sequence, all of `past`.
+    Under `vmap`, what does not depend on `seed` stays single: with a shared sequence, all of `past`.
     """
     adversary, domain, marks = problem.adversary, problem.domain, checkpoints(problem.rounds)
     ours, theirs = Streams(key, seed), Streams(key, 0 if adversary.one_sequence else seed)
@@ -84,8 +84,8 @@ def play(
         bad_loss=jnp.asarray(problem.rounds),
         bad_action=jnp.asarray(problem.rounds),
     )
-    end, (points, infos) = lax.scan(round_step, start, jnp.arange(problem.rounds))
-    return Play(end.curve, end.bad_loss, end.bad_action, end.past.terms.sequence, points, infos)
+    end, traces = lax.scan(round_step, start, jnp.arange(problem.rounds))
+    return Play(end.curve, end.bad_loss, end.bad_action, end.past.terms.sequence, *traces)
 
 
 def draw_sequence(problem: Problem, key: Array, seed: int | Array) -> PyTree:

@@ -80,7 +80,7 @@ class WatchedRule(StepRule):
         def step(run: _Run) -> _Run:
             probe, running = tilted.probe(run.trials), run.idle < _PATIENCE
             state, trials, negligible = self.advance(tilted, run.state, probe)
-            # Near a minimum gradients stay accurate after values have turned to noise, so later points win ties.
+            # Near a minimum gradients stay accurate when values are noise, so later points win ties.
             better = running & (probe.values - rounding(probe.values) <= run.values)
             points, values = where(better, (probe.points, probe.values), (run.points, run.values))
             idle = jnp.where(running & ~negligible, 0, run.idle + 1)

@@ -85,7 +85,9 @@ class MultiStart(Oracle):
     def _finalists(self) -> int:
         return -(-self.starts // 4)
 
-    def _one_pass(self, objective: Objective, sigma: Array | None, key: Array, number: Array) -> tuple[Array, Array]:
+    def _one_pass(
+        self, objective: Objective, sigma: Array | None, key: Array, number: Array
+    ) -> tuple[Array, Array]:
         domain, chosen = objective.domain, self._chosen_rule()
         rule = chosen or Spectral()
         if self.screen:
@@ -119,7 +121,9 @@ class MultiStart(Oracle):
         scouts, depths = descend(rule, objective, jnp.zeros_like(sigma), plain, self.steps)
         depths -= jnp.matmul(sigma, scouts, precision="highest")
         points, values = cell_winners(pool, values, sigma, cells)
-        starts = most_promising(domain, jnp.hstack([points, scouts]), jnp.hstack([values, depths]), self.starts)
+        starts = most_promising(
+            domain, jnp.hstack([points, scouts]), jnp.hstack([values, depths]), self.starts
+        )
         # Where the losses are flat the minimum is at the edge, which no pool of inner points comes near.
         edge = jnp.where((number == 0) & (self.starts > 1), domain.furthest(sigma[:, None]), starts[:, -1:])
         return starts.at[:, -1:].set(edge)

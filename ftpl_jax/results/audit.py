@@ -63,7 +63,9 @@ class Audit:
         shifts, strides = self.shifts[:, chosen], self.strides[chosen].astype(float)
         seeds, means = len(shifts), shifts.mean(0)
         between_seeds = (shifts @ strides).var(ddof=1) / seeds
-        between_rounds = (strides * (strides - 1)) @ means**2  # an upper estimate: one draw per stretch
+        # One round stands for its stretch. The square of its true mean bounds the variance that this adds.
+        squared_means = (means**2 - shifts.var(0, ddof=1) / seeds).clip(min=0)
+        between_rounds = (strides * (strides - 1)) @ squared_means
         mean, stderr = float(means @ strides), float(np.sqrt(between_seeds + between_rounds))
         half = float(stdtrit(seeds - 1, 0.975)) * stderr
         return Estimate(mean, stderr, mean - half, mean + half)

@@ -37,17 +37,26 @@ class _Rechecked(NamedTuple):
     sequence: PyTree
 
 
-def audit_run(problem: Problem, learner: Leader, setting: Setting, key: Array, seeds: int) -> Audit:
-    """Recheck the first seeds of a run. The budget goes on more rounds first, and then on more seeds."""
+def audit_run(
+    problem: Problem, learner: Leader, setting: Setting, key: Array, seeds: int, counted: bool
+) -> Audit:
+    """Recheck the first seeds of a run. The budget goes on more rounds first, and then on more seeds.
+
+    An audit that is `counted` in the interval is never smaller than a pilot, lest its noise widen that.
+    """
     oracle, horizon = learner.search, problem.rounds
     solves = int(_BUDGET * seeds * horizon * oracle.evaluations / stronger_than(oracle).evaluations)
     audited = max(_LEAST_SEEDS, solves // horizon // _WIDTH * _WIDTH)
-    rounds = int(np.clip(solves // audited, min(4, horizon), horizon))
+    rounds = int(np.clip(solves // audited, min(_PILOT_ROUNDS if counted else 4, horizon), horizon))
     return _recheck(problem, learner, setting, key, audited, rounds, problem.adversary.adaptive)[0]
 
 
 def with_enough_effort(
-    problem: Problem, learner: Leader, setting: Setting, key: Array, least_loss: Callable[[PyTree], np.ndarray]
+    problem: Problem,
+    learner: Leader,
+    setting: Setting,
+    key: Array,
+    least_loss: Callable[[PyTree], np.ndarray],
 ) -> Leader:
     """`learner` with the cheapest default oracle whose shift in a pilot run is negligible beside the regret.
 
@@ -71,19 +80,21 @@ def _recheck(
     sampled = np.random.default_rng(jax.random.key_data(key).tolist()).integers(edges[:-1], edges[1:])
     solves = np.full(problem.rounds, play_all, np.int32)
     solves[sampled] = 2
-    auditor = Auditor(learner, stronger_than(learner.search), solves)
+    auditor = Auditor(learner, stronger_than(learner.search), jax.device_put(solves))
     batched = Batched(_one_seed, (problem, auditor, setting, History.empty(problem), key), _WIDTH)
 
     def job(numbers: np.ndarray, device: object) -> _Rechecked:
         run = batched(numbers, device)
-        samples = (part[:, sampled].astype(np.float64) for part in run[:3])
-        return _Rechecked(*samples, run.losses, run.sequence if play_all and seeds == _LEAST_SEEDS else None)
+        gaps, shifts, norms = (part[:, sampled].astype(np.float64) for part in run[:3])
+        return _Rechecked(gaps, shifts, norms, run.losses, run.sequence if seeds == _LEAST_SEEDS else None)
 
     run = joined(list(in_chunks(job, seeds, batched.width)))
     return Audit(sampled, np.diff(edges), *run[:3]), run
 
 
-def _one_seed(problem: Problem, auditor: Auditor, setting: Setting, past: History, key: Array, seed: Array) -> _Rechecked:
+def _one_seed(
+    problem: Problem, auditor: Auditor, setting: Setting, past: History, key: Array, seed: Array
+) -> _Rechecked:
     run = play(problem, auditor, setting, past, key, seed)
 
     def shift(played: Array, better: Array, z: PyTree) -> Array:

@@ -39,11 +39,14 @@ class Comparator:
         shared: Its result, where all seeds meet one sequence, and otherwise None.
     """
 
-    def __init__(self, problem: Problem, learners: Iterable[Learner], oracle: Oracle | None, key: Array) -> None:
+    def __init__(
+        self, problem: Problem, learners: Iterable[Learner], oracle: Oracle | None, key: Array
+    ) -> None:
         one_sequence = problem.adversary.one_sequence
         self.oracle, earlier = (oracle, oracle) if oracle else _default_searches(learners, one_sequence)
         self._problem = problem
-        self._arguments = (History.empty(problem, 16384 if one_sequence else 4096), earlier, self.oracle, pilot_key(key))
+        candidates = 16384 if one_sequence and problem.rounds <= 2**16 else 4096
+        self._arguments = (History.empty(problem, candidates), earlier, self.oracle, pilot_key(key))
         self.shared: Hindsight | None = None
         if one_sequence:
             search = tuned_jit(_on_shared_sequence, jax.default_backend())
@@ -56,7 +59,9 @@ class Comparator:
     @cached_property
     def batched(self) -> Batched:
         rounds = self._problem.rounds
-        row = jax.tree.map(lambda z: jax.ShapeDtypeStruct((rounds, *z.shape), z.dtype), self._problem.z_shapes)
+        row = jax.tree.map(
+            lambda z: jax.ShapeDtypeStruct((rounds, *z.shape), z.dtype), self._problem.z_shapes
+        )
         width = _CPU_WIDTH if jax.default_backend() == "cpu" else _ACCELERATOR_WIDTH
         return Batched(_hindsight, self._arguments, width, row)
 
@@ -71,7 +76,9 @@ def _default_searches(learners: Iterable[Learner], one_sequence: bool) -> tuple[
     return final, final._with(passes=-(-starts // 128))
 
 
-def _on_shared_sequence(arguments: tuple[History, Oracle, Oracle, Array], problem: Problem, key: Array) -> Hindsight:
+def _on_shared_sequence(
+    arguments: tuple[History, Oracle, Oracle, Array], problem: Problem, key: Array
+) -> Hindsight:
     return _hindsight(*arguments, draw_sequence(problem, key, 0))
 
 
@@ -84,7 +91,7 @@ def _hindsight(empty: History, earlier: Oracle, final: Oracle, key: Array, seque
 
     def replay(t: Array, carry: tuple[History, Array]) -> tuple[History, Array]:
         past = carry[0].add(data(t))
-        # Only generic points count: a barrier at the edge or a hole at the centre is no fault until it is played.
+        # A barrier at the edge or a hole at the centre is no fault until it is played.
         inside = past.pool_sums.total[1 : past.spread]
         return past, first_time(carry[1], t, ~jnp.isfinite(inside).all())
 
@@ -93,7 +100,7 @@ def _hindsight(empty: History, earlier: Oracle, final: Oracle, key: Array, seque
         oracle = jax.tree.map(lambda last, other: jnp.where(end == rounds, last, other), final, earlier)
         return carry, loss.domain.flatten(oracle.solve(carry[0], None, key).point)
 
-    (_, bad_loss), points = lax.scan(up_to, (empty, jnp.asarray(rounds)), marks.astype(np.int32))
+    (_, bad_loss), points = lax.scan(up_to, (empty, jnp.asarray(rounds)), jnp.asarray(marks, jnp.int32))
 
     # The search's own values are off in their last digits, so the points are scored as a learner's are.
     # Each is scored on every prefix: what one checkpoint's search missed, another's may have found.

@@ -32,8 +32,10 @@ class Comparison(Mapping[str, Result]):
         Under an adaptive adversary each learner meets its own sequence, so this is not a difference in loss.
         """
         one, other = self[first], self[second]
-        errors = one._oracle_error[:, -1] + other._oracle_error[::-1, -1]
-        return Estimate.of(one.regrets - other.regrets).widened(*errors.tolist())
+        a, b = one.oracle_bias(), other.oracle_bias()
+        # The two audits share their random numbers, so their errors are added, not taken as independent.
+        bias = Estimate(a.mean - b.mean, a.stderr + b.stderr, a.low - b.high, a.high - b.low)
+        return Estimate.of(one.regrets - other.regrets).allowing_for(bias)
 
     def plot(self, ax: "Axes | None" = None, *, average: bool = False) -> "Axes":
         """Draw every learner's regret curve, R or R / t, with its interval."""

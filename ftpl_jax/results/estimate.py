@@ -17,16 +17,23 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(cls, samples: np.ndarray) -> "Estimate":
-        """Student's interval along the first axis. One sample says nothing of the spread, so it is infinite."""
+        """Student's interval along the first axis. With one sample it is infinite."""
         count, mean = len(samples), samples.mean(0)
         stderr = samples.std(0, ddof=1) / np.sqrt(count) if count > 1 else np.full_like(mean, np.inf)
         half = stdtrit(max(count - 1, 1), 0.975) * stderr
         parts = (mean, stderr, mean - half, mean + half)
         return cls(*(map(float, parts) if samples.ndim == 1 else parts))
 
-    def widened(self, below: Any, above: Any) -> "Estimate":
-        """The same mean, with room in its interval for errors that more seeds would not shrink."""
-        return self._replace(low=self.low - below, high=self.high + above)
+    def allowing_for(self, bias: "Estimate") -> "Estimate":
+        """The same mean, with an interval that also covers it less an independently estimated `bias`."""
+        half = np.hypot(self.high - self.mean, bias.high - bias.mean)
+        low = np.minimum(self.low, self.mean - bias.mean - half)
+        high = np.maximum(self.high, self.mean - bias.mean + half)
+        return (
+            self._replace(low=low, high=high)
+            if np.ndim(low)
+            else self._replace(low=float(low), high=float(high))
+        )
 
     def __str__(self) -> str:
         if np.ndim(self.mean):

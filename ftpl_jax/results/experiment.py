@@ -54,7 +54,9 @@ class Experiment:
             learner = with_enough_effort(self.problem, learner, setting, self.key, self._least_loss)
         return learner, setting
 
-    def run(self, name: str, given: Learner, seeds: int, record_actions: bool = False, progress: bool = True) -> Result:
+    def run(
+        self, name: str, given: Learner, seeds: int, record_actions: bool = False, progress: bool = True
+    ) -> Result:
         problem, domain = self.problem, self.problem.domain
         learner, setting = self.prepare(given)
         arguments = (problem, learner, setting, History.empty(problem), self.key)
@@ -64,7 +66,7 @@ class Experiment:
         best, audit = self.comparator.shared or own_best, None
         settings = self._described(learner, setting)
         if self.audit and isinstance(learner, Leader):
-            audit = audit_run(problem, learner, setting, self.key, seeds)
+            audit = audit_run(problem, learner, setting, self.key, seeds, counted=learner is not given)
             settings["oracle_source"] = "given" if learner is given else "effort chosen by a pilot"
         return Result(
             name=name,
@@ -83,7 +85,7 @@ class Experiment:
 
         def job(numbers: np.ndarray, device: Any) -> tuple[Play, Hindsight | None]:
             played = batched(numbers, device)
-            best = comparator and comparator(played.sequence, device)
+            best = comparator(played.sequence, device) if comparator else None
             in_domain = best.bad_loss if best else rounds
             raise_first_fault(rounds, int(numbers[0]), in_domain, played.bad_loss, played.bad_action)
             return played._replace(sequence=None), best

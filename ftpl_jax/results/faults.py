@@ -26,7 +26,11 @@ class NonFiniteLossError(FloatingPointError, ValueError):
 
 
 def raise_first_fault(
-    rounds: int, first_seed: int, in_domain: ArrayLike, played: ArrayLike = _NEVER, bad_action: ArrayLike = _NEVER
+    rounds: int,
+    first_seed: int,
+    in_domain: ArrayLike,
+    played: ArrayLike = _NEVER,
+    bad_action: ArrayLike = _NEVER,
 ) -> None:
     """Each array holds, per seed, the first t at which its kind of fault occurred, or at least `rounds`."""
     # In a tie the first row is the cause: an action outside the domain may well have a NaN loss.

@@ -71,23 +71,22 @@ class Result:
     @property
     def total_loss(self) -> Estimate:
         """The learner's expected cumulative loss."""
-        return Estimate.of(self.losses[:, -1]).widened(*self._oracle_error[:, -1].tolist())
+        return Estimate.of(self.losses[:, -1]).allowing_for(self.oracle_bias())
 
     @cached_property
     def curve(self) -> Estimate:
         """The cumulative regret at each checkpoint, against the best action for that prefix."""
-        return Estimate.of(self.losses - self.best_losses).widened(*self._oracle_error)
+        bias = Estimate(*np.transpose([self.oracle_bias(rounds) for rounds in self.checkpoints]))
+        return Estimate.of(self.losses - self.best_losses).allowing_for(bias)
 
-    @property
-    def _oracle_error(self) -> np.ndarray:
-        """How far below and above an exact oracle's loss may lie, at each checkpoint.
+    def oracle_bias(self, rounds: float = np.inf) -> Estimate:
+        """The audit's shift over the first so many rounds, as the intervals allow for it.
 
         It is 0 for an oracle that the user chose: then the regret with that oracle is what is estimated.
         """
         if self.audit is None or self.settings["oracle_source"] == "given":
-            return np.zeros((2, len(self.checkpoints)))
-        shifts = [self.audit.shift_within(rounds) for rounds in self.checkpoints]
-        return np.array([(shift.high, -shift.low) for shift in shifts]).T.clip(min=0)
+            return Estimate(0.0, 0.0, 0.0, 0.0)
+        return self.audit.shift_within(rounds)
 
     @property
     def comparator(self) -> Minimum:

@@ -66,7 +66,9 @@ def compare(
     checks.whole("seeds", seeds)
     named = _by_name(learners)
     experiment = Experiment(problem, named.values(), key, comparator, audit)
-    return Comparison({name: experiment.run(name, named[name], seeds, record_actions, progress) for name in named})
+    return Comparison(
+        {name: experiment.run(name, named[name], seeds, record_actions, progress) for name in named}
+    )
 
 
 def prepare(problem: Problem, learner: Learner, key: int | Array = 0) -> tuple[Learner, Setting]:
@@ -83,5 +85,8 @@ def _by_name(learners: Mapping[str, Learner] | Sequence[Learner]) -> dict[str, L
     if isinstance(learners, Mapping):
         return {str(name): learner for name, learner in learners.items()}
     kinds = [type(learner).__name__ for learner in learners]
-    names = [kind if kinds.count(kind) == 1 else f"{kind} {kinds[: i + 1].count(kind)}" for i, kind in enumerate(kinds)]
+    names = [
+        kind if kinds.count(kind) == 1 else f"{kind} {kinds[: i + 1].count(kind)}"
+        for i, kind in enumerate(kinds)
+    ]
     return dict(zip(names, learners, strict=True))

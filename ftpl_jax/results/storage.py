@@ -61,7 +61,9 @@ def read(path: Path) -> dict[str, Any]:
     if version > FORMAT:
         raise ValueError(f"{path} has format {version}, and this ftpl_jax reads up to {FORMAT}; upgrade it")
     layout = description["layout"]
-    audit = {name.removeprefix("audit_"): values for name, values in arrays.items() if name.startswith("audit_")}
+    audit = {
+        name.removeprefix("audit_"): values for name, values in arrays.items() if name.startswith("audit_")
+    }
     return {
         "name": description["name"],
         "checkpoints": arrays["round"].astype(int),

@@ -50,14 +50,17 @@ def _cells(path: Path, encoding: str) -> list[Row]:
     """The rows that are not blank, as text. DuckDB works out the delimiter, quoting and line ends."""
     if not path.is_file():
         raise FileNotFoundError(f"the data file {path} does not exist")
-    query = "FROM read_csv(?, header=false, all_varchar=true, null_padding=true, comment='', sample_size=-1, parallel=false, encoding=?)"
+    query = (
+        "FROM read_csv(?, encoding=?, header=false, all_varchar=true, null_padding=true, comment='', "
+        "sample_size=-1, parallel=false)"
+    )
     try:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
             rows = database.execute(query, [glob.escape(str(path.resolve())), encoding]).fetchall()
     except duckdb.Error as error:
         raise ValueError(
-            f'{path} cannot be read as a table in {encoding}; if it has another encoding, set encoding = "utf-16" or '
-            f'"latin-1" beside file. The reader said: {str(error).splitlines()[0]}'
+            f"{path} cannot be read as a table in {encoding}; if it has another encoding, "
+            f'set encoding = "utf-16" or "latin-1" beside file. The reader said: {str(error).splitlines()[0]}'
         ) from error
     stripped = ([(cell or "").strip() for cell in row] for row in rows)
     return [row for row in stripped if any(row)]
