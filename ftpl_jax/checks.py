@@ -14,14 +14,14 @@ def float_type() -> np.dtype:
     return np.dtype(jax.dtypes.canonicalize_dtype(np.float64))
 
 
-def positive(name: str, value: Any) -> Any:
+def positive(name: str, value: Any, or_zero: bool = False) -> Any:
     """Return a positive finite number as a float. Traced values cannot be checked and pass through."""
     if isinstance(value, jax.core.Tracer):
         return value
     if np.ndim(value) != 0 or np.asarray(value).dtype.kind not in "fiu":
         raise TypeError(f"{name} must be one number, got {value!r}")
-    if not 0 < value < np.inf:
-        raise ValueError(f"{name} must be positive and finite, got {value}")
+    if not (0 < value < np.inf or (or_zero and value == 0)):
+        raise ValueError(f"{name} must be positive{' or 0' * or_zero} and finite, got {value}")
     return float(value)
 
 
@@ -49,6 +49,23 @@ def numeric_arrays(name: str, tree: PyTree) -> PyTree:
         return numeric_array(name + jax.tree_util.keystr(path), leaf)
 
     return jax.tree.map_with_path(convert, tree, is_leaf=is_one_array)
+
+
+def rows(name: str, tree: PyTree) -> PyTree:
+    """`numeric_arrays` whose leading axes have one length, which is not 0. A list is the sequence of rows."""
+    tree = numeric_arrays(name, numeric_array(name, tree) if isinstance(tree, list) else tree)
+    lengths = {}
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        place = name + jax.tree_util.keystr(path)
+        if leaf.ndim == 0:
+            raise ValueError(f"{place} has no leading axis of rows; what all rounds share goes in context")
+        lengths[place] = len(leaf)
+    if len(set(lengths.values())) > 1:
+        listed = ", ".join(f"{place} has {length}" for place, length in lengths.items())
+        raise ValueError(f"{name} has unequal lengths along the leading axis: {listed}")
+    if not any(lengths.values()):
+        raise ValueError(f"{name} is empty: it has no rows")
+    return tree
 
 
 def numeric_array(name: str, values: Any) -> np.ndarray:

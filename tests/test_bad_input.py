@@ -29,7 +29,7 @@ MISTAKES = [
     (lambda: fj.Problem(linear, BOX, [[1, np.inf]]), "infinite"),
     (lambda: fj.Problem(linear, BOX, np.ma.masked_equal(np.eye(2), 0)), "masked"),
     (lambda: fj.Problem(linear, BOX, [["a", "b"]]), "real numbers"),
-    (lambda: fj.Problem(linear, BOX, np.ones((0, 2))), "no rounds"),
+    (lambda: fj.Problem(linear, BOX, np.ones((0, 2))), "data is empty"),
     (lambda: fj.Problem(linear, BOX, {"a": DATA, "b": 2.0}), "context"),
     (lambda: fj.Problem(linear, BOX, np.full((5, 2), 2**40)), "range of int32"),
     (lambda: fj.Problem(linear, BOX, DATA, context=[np.nan]), "context contains NaN"),

@@ -20,22 +20,7 @@ class Fixed(Adversary):
     one_sequence = True
 
     def __post_init__(self) -> None:
-        if isinstance(self.data, list):  # a list is the sequence of rounds
-            self._set(data=checks.numeric_array("data", self.data))
-        self._set(data=checks.numeric_arrays("data", self.data))
-        lengths = {}
-        for path, leaf in jax.tree.leaves_with_path(self.data):
-            name = "data" + jax.tree_util.keystr(path)
-            if leaf.ndim == 0:
-                raise ValueError(
-                    f"{name} has no leading axis of rounds; what all rounds share goes in context"
-                )
-            lengths[name] = len(leaf)
-        if len(set(lengths.values())) > 1:
-            listed = ", ".join(f"{name} has {length}" for name, length in lengths.items())
-            raise ValueError(f"data has unequal lengths along the axis of rounds: {listed}")
-        if not any(lengths.values()):
-            raise ValueError("data is empty: it has no rounds")
+        self._set(data=checks.rows("data", self.data))
 
     @property
     def rounds(self) -> int:

@@ -1,5 +1,6 @@
-"""Ready-made problems."""
+"""Ready-made problems and test functions."""
 
-from ftpl_jax.catalog.problems import PROBLEMS, engel, facility
+from ftpl_jax.catalog.functions import FUNCTIONS
+from ftpl_jax.catalog.problems import PROBLEMS, engel, facility, ripples
 
-__all__ = ["PROBLEMS", "engel", "facility"]
+__all__ = ["FUNCTIONS", "PROBLEMS", "engel", "facility", "ripples"]

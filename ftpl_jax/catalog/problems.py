@@ -37,6 +37,17 @@ def engel() -> Problem:
     return Problem(_biweight, Box([-0.5, 0], [0.5, 1]), households)
 
 
+def ripples() -> Problem:
+    """96 random plane waves in a cube, whose sum has many local minima: hard for a local search."""
+    rng = np.random.RandomState(0)
+    waves = np.c_[rng.normal(0, 5, (96, 3)), rng.uniform(0, 2 * np.pi, 96)]
+    return Problem(_wave, Box(-1, 1, dim=3), waves)
+
+
+def _wave(x: Array, wave: Array) -> Array:
+    return jnp.sin(wave[:3] @ x + wave[3])
+
+
 def _unserved(site: Array, customer: Array) -> Array:
     return -jnp.exp(-jnp.sum((site - customer) ** 2) / (2 * _REACH**2))
 
@@ -47,4 +58,4 @@ def _biweight(line: Array, household: Array) -> Array:
     return 1 - jnp.maximum(1 - residual**2, 0) ** 3
 
 
-PROBLEMS = {"engel": engel, "facility": facility}
+PROBLEMS = {"engel": engel, "facility": facility, "ripples": ripples}

@@ -10,9 +10,10 @@ from jax import Array, lax
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree, static
 from ftpl_jax.cumulative import summation
+from ftpl_jax.cumulative.bounds import ranges_over_boxes
 from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.cumulative.lanes import lanewise
-from ftpl_jax.cumulative.objective import Objective, Wanted
+from ftpl_jax.cumulative.objective import Objective, Ranges, Wanted
 from ftpl_jax.cumulative.pool import spread_points
 from ftpl_jax.cumulative.terms import Terms
 from ftpl_jax.domains import Domain
@@ -39,9 +40,9 @@ class History(Objective):
     spread: int = static()  # how many of the pool's first columns stay where they are
 
     @classmethod
-    def empty(cls, problem: Problem, candidates: int = 1024) -> "History":
+    def empty(cls, problem: Problem, candidates: int = 1024, scramble: int = 0) -> "History":
         """The past before round 1, with a pool of about `candidates` points, a power of 2."""
-        return _empty(problem, spread_points(problem.domain.cube_dim, candidates))
+        return _empty(problem, spread_points(problem.domain.cube_dim, candidates, scramble))
 
     @property
     def domain(self) -> Domain:
@@ -51,6 +52,11 @@ class History(Objective):
     def latest(self) -> PyTree:
         """The data of the last round added."""
         return self.terms.latest
+
+    @property
+    def is_finite(self) -> Array:
+        """Whether the sum is finite at the candidates in general position: not the centre, edge or data."""
+        return jnp.isfinite(self.pool_sums.total[2 : self.spread : 2]).all()
 
     @jax.jit
     def add(self, z: PyTree, weight: Array | float = 1.0) -> Self:
@@ -69,6 +75,13 @@ class History(Objective):
     def evaluate(self, points: Array, wanted: Wanted = "both") -> tuple[Array, Array]:
         total = partial(summation.weighted_sum, wanted=wanted)
         return lanewise(total, partial(total, own_data=True))(self.terms, points)
+
+    @property
+    def weight(self) -> Array:
+        return jnp.abs(self.terms.weights).sum()
+
+    def ranges(self, low: Array, centres: Array, high: Array) -> Ranges:
+        return ranges_over_boxes(self.terms, low, centres, high)
 
     def candidates(self) -> tuple[Array, Array]:
         return self.pool, self.pool_sums.total
@@ -98,9 +111,12 @@ class History(Objective):
 def _empty(problem: Problem, unit: Array) -> History:
     domain, spread = problem.domain, unit.shape[1]
     holds_points = jax.eval_shape(as_point, domain, problem.z_shapes) is not None
-    # The centre comes first so that it wins ties, as in round 1 without noise.
-    middle = domain.middle[:, None]
-    pool = jnp.hstack([middle, domain.from_cube(unit[:, 1:]), jnp.tile(middle, spread // 4 * holds_points)])
+    middle, inner = domain.middle[:, None], domain.from_cube(unit)
+    # Perturbed minima often lie on the edge, so the odd columns are spread over twice the volume and projected.
+    stretched = domain.project(middle + 2 ** (1 / domain.dim) * (inner - middle))
+    pool = jnp.where(jnp.arange(spread) % 2 == 1, stretched, inner)
+    # The centre comes first so that it wins ties.
+    pool = jnp.hstack([middle, pool[:, 1:], jnp.tile(middle, spread // 4 * holds_points)])
     terms = Terms.empty(problem.loss, problem.z_shapes, problem.rounds)
     return History(terms.count, terms, pool, RunningSum.zeros(pool.shape[1:]), spread)
 

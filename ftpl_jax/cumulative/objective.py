@@ -1,15 +1,25 @@
 """What an oracle needs from the function that it minimises."""
 
 from abc import ABC, abstractmethod
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from ftpl_jax.components import Component, PyTree
 from ftpl_jax.domains import Domain
+from ftpl_jax.intervals import Interval
 
 Wanted = Literal["values", "gradients", "both"]
+
+
+class Ranges(NamedTuple):
+    """Two lower bounds on a function over each box: `least`, and `base + <slopes, x - centre>`."""
+
+    least: Array
+    base: Array
+    slopes: Interval
+    rounding: Array  # how wide the range at the centre alone is: no bracket can be narrower
 
 
 class Objective(Component, ABC):
@@ -28,6 +38,15 @@ class Objective(Component, ABC):
     @abstractmethod
     def evaluate(self, points: Array, wanted: Wanted = "both") -> tuple[Array, Array]:
         """The values `[n]` and gradients `[dim, n]`. What is not wanted comes back as zeros."""
+
+    @property
+    @abstractmethod
+    def weight(self) -> Array:
+        """How many times one round's Lipschitz constant it has at most."""
+
+    @abstractmethod
+    def ranges(self, low: Array, centres: Array, high: Array) -> Ranges:
+        """Proved bounds over boxes, by interval arithmetic. Raises `NoRuleError` where that cannot be done."""
 
     @abstractmethod
     def candidates(self) -> tuple[Array, Array]:

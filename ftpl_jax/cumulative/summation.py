@@ -114,7 +114,7 @@ def _point_by_round(term: _Term, terms: Terms, block: int, points: Array) -> Sum
         parts = [at_points(*jax.tree.map(itemgetter((..., i)), rounds)) for i in range(block)]
         return jax.tree.map(lambda first, *rest: sum(rest, first), *parts)
 
-    return _over_blocks(block_sum, terms, block, points.shape[1:], points.shape)
+    return over_blocks(block_sum, terms, block, points.shape[1:], points.shape)
 
 
 def _across_rounds(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
@@ -127,7 +127,7 @@ def _across_rounds(term: _Term, terms: Terms, block: int, points: Array) -> Sums
             repeated, jax.tree.map(partial(_repeat, times=points.shape[1], axis=-2), data), weights
         )
 
-    values, gradients = _over_blocks(block_sum, terms, block, repeated.shape[1:], repeated.shape)
+    values, gradients = over_blocks(block_sum, terms, block, repeated.shape[1:], repeated.shape)
     return values.sum(-1), gradients.sum(-1)
 
 
@@ -142,28 +142,32 @@ def _as_matrices(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
 
     rows = points.T
     tuned = partial(programs.tuned(block_sum, rows, *terms.block(terms.count, block)), rows)
-    values, gradients = _over_blocks(tuned, terms, block, rows.shape[:1], rows.shape)
+    values, gradients = over_blocks(tuned, terms, block, rows.shape[:1], rows.shape)
     return values, gradients.T
 
 
-def _over_blocks(
-    block_sum: Callable[[PyTree, Array], Sums], terms: Terms, block: int, *shapes: tuple[int, ...]
-) -> Sums:
-    """Add up `block_sum` over the blocks in use, and no further."""
+def over_blocks(
+    block_sum: Callable[[PyTree, Array], PyTree],
+    terms: Terms,
+    block: int,
+    *shapes: tuple[int, ...],
+    plain_rounds: int = _PLAIN_ROUNDS,
+) -> PyTree:
+    """Add up `block_sum`, a tuple of arrays of these shapes, over the blocks in use and no further."""
     zeros = tuple(jnp.zeros(shape, terms.weights.dtype) for shape in shapes)
-    blocks, stride = lax.div(terms.count + block - 1, jnp.int32(block)), _PLAIN_ROUNDS // block
+    blocks, stride = lax.div(terms.count + block - 1, jnp.int32(block)), plain_rounds // block
 
-    def add_block(index: Array, sums: Sums) -> Sums:
+    def add_block(index: Array, sums: PyTree) -> PyTree:
         return jax.tree.map(jnp.add, sums, block_sum(*terms.block(index * block, block)))
 
     def add_stretch(index: Array, sums: tuple[RunningSum, ...]) -> tuple[RunningSum, ...]:
         parts = lax.fori_loop(index * stride, jnp.minimum((index + 1) * stride, blocks), add_block, zeros)
         return tuple(running.add(part) for running, part in zip(sums, parts, strict=True))
 
-    if terms.room <= _PLAIN_ROUNDS:
+    if terms.room <= plain_rounds:
         return lax.fori_loop(0, blocks, add_block, zeros)
     sums = lax.fori_loop(0, -(-blocks // stride), add_stretch, tuple(map(RunningSum.zeros, shapes)))
-    return sums[0].total, sums[1].total
+    return tuple(running.total for running in sums)
 
 
 def _repeat(array: Array, times: int, axis: int) -> Array:

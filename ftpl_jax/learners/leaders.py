@@ -42,6 +42,7 @@ class GuessError(NamedTuple):
 class PerturbedState(NamedTuple):
     eta: Array
     kept_noise: Array | None  # the one draw at rate 1, without resampling
+    last_point: Array  # for an oracle that starts warm
     error: GuessError | None = None
 
 
@@ -70,8 +71,14 @@ class FTL(Leader):
         oracle: The search for the minimum. With None, `simulate` chooses its effort.
     """
 
-    def act(self, state: None, past: History, key: Array) -> tuple[PyTree, LeaderInfo]:
-        leader, domain = self.search.solve(past, None, key), past.domain
+    def init(self, setting: Setting, key: Array) -> Array:
+        return setting.domain.middle
+
+    def update(self, state: Array, action: PyTree, round_loss: RoundLoss) -> Array:
+        return round_loss.loss.domain.flatten(action)
+
+    def act(self, state: Array, past: History, key: Array) -> tuple[PyTree, LeaderInfo]:
+        leader, domain = self.search.solve_from(state, past, None, key), past.domain
         point = jnp.where(past.rounds > 0, domain.flatten(leader.point), domain.middle)
         return domain.unflatten(point), LeaderInfo(jnp.zeros_like(point), leader.value)
 
@@ -112,14 +119,19 @@ class FTPL(Leader):
 
     def init(self, setting: Setting, key: Array) -> PerturbedState:
         kept = None if self.resample else self.noise.sample(key, setting.domain.dim)
-        return PerturbedState(jnp.asarray(self._first_rate(setting), checks.float_type()), kept)
+        return PerturbedState(
+            jnp.asarray(self._first_rate(setting), checks.float_type()), kept, setting.domain.middle
+        )
 
     def act(self, state: PerturbedState, past: History, key: Array) -> tuple[PyTree, LeaderInfo]:
         noise_key, oracle_key = jax.random.split(key)
         draw = self.noise.sample(noise_key, past.domain.dim) if state.kept_noise is None else state.kept_noise
         sigma = draw / state.eta
-        leader = self.search.solve(self._followed(past), sigma, oracle_key)
+        leader = self.search.solve_from(state.last_point, self._followed(past), sigma, oracle_key)
         return leader.point, LeaderInfo(sigma, leader.value)
+
+    def update(self, state: PerturbedState, action: PyTree, round_loss: RoundLoss) -> PerturbedState:
+        return state._replace(last_point=round_loss.loss.domain.flatten(action))
 
     def describe(self, setting: Setting) -> dict[str, float | str]:
         return {
@@ -180,6 +192,7 @@ class OFTPL(FTPL):
         )
 
     def update(self, state: PerturbedState, action: PyTree, round_loss: RoundLoss) -> PerturbedState:
+        state = super().update(state, action, round_loss)
         if state.error is None:
             return state
         lipschitz, guessed, squares, t = state.error

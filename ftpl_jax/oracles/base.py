@@ -25,6 +25,15 @@ class Oracle(Component, ABC):
         """About how many points one solve may evaluate. An audit's budget is counted in these."""
         return 400
 
+    @property
+    def warm(self) -> bool:
+        """Whether `solve_from` makes use of the last action."""
+        return False
+
+    def solve_from(self, last: Array, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+        """`solve`, given the learner's last action as a flat vector."""
+        return self.solve(objective, sigma, key)
+
     @abstractmethod
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         """Minimise `objective(x) - <sigma, x>` over its domain. `sigma` is a flat vector, or None for 0."""

@@ -4,6 +4,7 @@ Every array here has one entry per start on its last axis, and starts do not aff
 """
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -38,12 +39,21 @@ class Tilted(NamedTuple):
         return Probe(points, finite_or_worst(values), gradients)
 
 
+def tilt(objective: Objective, sigma: Array | None) -> Tilted:
+    """`objective` with one sigma, or none, for all points."""
+    return Tilted(objective, (jnp.zeros(objective.domain.dim) if sigma is None else sigma)[:, None])
+
+
 class StepRule(Component, ABC):
     """Decides where each start goes next."""
 
     @abstractmethod
     def descend(self, tilted: Tilted, starts: Array, steps: Array) -> tuple[Array, Array]:
         """The points reached in at most `steps` steps, and their values."""
+
+    @abstractmethod
+    def path(self, tilted: Tilted, starts: Array, steps: int) -> Array:
+        """The starts and each point tried after them, `[steps + 1, dim, starts]`."""
 
 
 class FixedStep(StepRule):
@@ -52,15 +62,27 @@ class FixedStep(StepRule):
     size: float
 
     def descend(self, tilted: Tilted, starts: Array, steps: Array) -> tuple[Array, Array]:
-        size = self.size / (tilted.objective.rounds + 1)
-
-        def step(_: Array, points: Array) -> Array:
-            return tilted.objective.domain.project(
-                points - size * tilted.probe(points, "gradients").gradients
-            )
-
-        ends = lax.fori_loop(0, steps, step, starts)
+        ends = lax.fori_loop(0, steps, lambda _, points: self._step(tilted, points), starts)
         return ends, tilted.probe(ends, "values").values
+
+    def path(self, tilted: Tilted, starts: Array, steps: int) -> Array:
+        return lax.scan(lambda points, _: (self._step(tilted, points), points), starts, length=steps + 1)[1]
+
+    def _step(self, tilted: Tilted, points: Array) -> Array:
+        size = self.size / (tilted.objective.rounds + 1)
+        return tilted.objective.domain.project(points - size * tilted.probe(points, "gradients").gradients)
+
+
+_PATIENCE = 2  # negligible steps in a row that end a descent
+
+
+class _Run(NamedTuple):
+    step: Array
+    state: PyTree
+    trials: Array
+    points: Array
+    values: Array
+    idle: Array
 
 
 class WatchedRule(StepRule):
@@ -77,42 +99,35 @@ class WatchedRule(StepRule):
         def unfinished(run: _Run) -> Array:
             return (run.step <= steps) & (run.idle < _PATIENCE).any()
 
-        def step(run: _Run) -> _Run:
-            probe, running = tilted.probe(run.trials), run.idle < _PATIENCE
-            state, trials, negligible = self.advance(tilted, run.state, probe)
-            # Near a minimum gradients stay accurate when values are noise, so later points win ties.
-            better = running & (probe.values - rounding(probe.values) <= run.values)
-            points, values = where(better, (probe.points, probe.values), (run.points, run.values))
-            idle = jnp.where(running & ~negligible, 0, run.idle + 1)
-            return _Run(run.step + 1, state, trials, points, values, idle)
-
-        count = starts.shape[1]
-        worst, zero = jnp.full(count, jnp.inf, starts.dtype), jnp.zeros(count, jnp.int32)
-        run = lax.while_loop(
-            unfinished, step, _Run(zero[0], self.init(tilted, starts), starts, starts, worst, zero)
-        )
+        run = lax.while_loop(unfinished, partial(self._step, tilted), self._begin(tilted, starts))
         return run.points, run.values
 
+    def path(self, tilted: Tilted, starts: Array, steps: int) -> Array:
+        def step(run: _Run, _: None) -> tuple[_Run, Array]:
+            return self._step(tilted, run), jnp.where(run.idle < _PATIENCE, run.trials, run.points)
 
-_PATIENCE = 2  # negligible steps in a row that end a descent
+        return lax.scan(step, self._begin(tilted, starts), length=steps + 1)[1]
 
+    def _begin(self, tilted: Tilted, starts: Array) -> _Run:
+        worst, zero = jnp.full_like(starts[0], jnp.inf), jnp.zeros(starts.shape[1], jnp.int32)
+        return _Run(zero[0], self.init(tilted, starts), starts, starts, worst, zero)
 
-class _Run(NamedTuple):
-    step: Array
-    state: PyTree
-    trials: Array
-    points: Array
-    values: Array
-    idle: Array
+    def _step(self, tilted: Tilted, run: _Run) -> _Run:
+        probe, running = tilted.probe(run.trials), run.idle < _PATIENCE
+        state, trials, negligible = self.advance(tilted, run.state, probe)
+        # Near a minimum gradients stay accurate when values are noise, so later points win ties.
+        better = running & (probe.values - rounding(probe.values) <= run.values)
+        points, values = where(better, (probe.points, probe.values), (run.points, run.values))
+        idle = jnp.where(running & ~negligible, 0, run.idle + 1)
+        return _Run(run.step + 1, state, trials, points, values, idle)
 
 
 def descend(
-    rule: StepRule, objective: Objective, sigma: Array, starts: Array, steps: int
+    rule: StepRule, objective: Objective, sigma: Array | None, starts: Array, steps: int
 ) -> tuple[Array, Array]:
     """Descend `objective(x) - <sigma, x>` from the columns of `starts`. Returns the ends and their values."""
-    return _descend(
-        (rule, objective, jnp.asarray(steps)), (jnp.broadcast_to(sigma[:, None], starts.shape), starts)
-    )
+    sigmas = jnp.broadcast_to(tilt(objective, sigma).sigmas, starts.shape)
+    return _descend((rule, objective, jnp.asarray(steps)), (sigmas, starts))
 
 
 @lanewise

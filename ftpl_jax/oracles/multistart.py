@@ -1,6 +1,7 @@
 """Multi-start projected gradient descent."""
 
 import dataclasses
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,16 +9,25 @@ import optax
 from jax import Array, lax
 
 from ftpl_jax import checks
-from ftpl_jax.components import static
+from ftpl_jax.components import PyTree, static
 from ftpl_jax.cumulative import Objective
+from ftpl_jax.domains import Finite
 from ftpl_jax.oracles.base import Minimum, Oracle
-from ftpl_jax.oracles.descent import FixedStep, StepRule, descend, rounding, where
+from ftpl_jax.oracles.descent import FixedStep, StepRule, descend, rounding, tilt, where
+from ftpl_jax.oracles.exhaustive import Grid
 from ftpl_jax.oracles.optax_step import OptaxStep
-from ftpl_jax.oracles.starts import cell_winners, most_promising
+from ftpl_jax.oracles.starts import cell_winners, crossed, most_promising
 from ftpl_jax.oracles.steps import Spectral, VariableMetric
 
 _STARTS = 8
 _LARGEST_METRIC = 64  # above this dimension a dense metric costs more than it saves
+
+
+class Trace(NamedTuple):
+    """The points that descents tried, and their values."""
+
+    points: PyTree
+    values: Array
 
 
 class MultiStart(Oracle):
@@ -32,6 +42,7 @@ class MultiStart(Oracle):
         polish: The most further steps for the best quarter; 0 for none.
         passes: How many times to do all this, each time from other starts.
         screen: Start from the most promising candidates. If False, start from uniformly random points.
+        warm: Make the learner's last action one of the starts. This is cheap, and can lag the minimum.
         step_size: Take steps of `step_size / (past rounds + 1)` in place of self-chosen ones.
         optimizer: An optax optimizer to take the steps in place of self-chosen ones.
 
@@ -44,6 +55,7 @@ class MultiStart(Oracle):
     polish: int = 100
     passes: int = 1
     screen: bool = static(default=True)
+    warm: bool = static(default=False)
     step_size: float | None = None
     optimizer: optax.GradientTransformation | None = static(default=None)
     _polishes: bool = dataclasses.field(init=False, repr=False, metadata={"static": True})
@@ -64,38 +76,56 @@ class MultiStart(Oracle):
         scouts = self.starts * self.screen
         return self.passes * ((self.starts + scouts) * (self.steps + 1) + self._finalists * self.polish)
 
-    @jax.jit
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+        return self.solve_from(objective.domain.middle, objective, sigma, key)
+
+    @jax.jit
+    def solve_from(self, last: Array, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+        if isinstance(objective.domain, Finite):
+            return Grid().solve(objective, sigma, key)
+
         def improve(number: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
-            point, value = self._one_pass(objective, sigma, key, number)
+            starts = self._starts(objective, sigma, key, number)
+            if self.screen and objective.domain.dim > 4:
+                starts = jnp.where(number > 0, crossed(objective.domain, starts, best[0], number), starts)
+            if self.warm:
+                starts = starts.at[:, len(starts.T) // 2].set(last)
+            point, value = self._best_descent(objective, sigma, starts)
             return where((value < best[1] - rounding(value)) | (value == -jnp.inf), (point, value), best)
 
         nowhere = jnp.full_like(objective.domain.middle, jnp.nan)
         point, value = lax.fori_loop(0, self.passes, improve, (nowhere, jnp.full_like(nowhere[0], jnp.inf)))
         return Minimum(objective.domain.unflatten(point), value)
 
+    def trace(self, objective: Objective, sigma: Array | None, key: Array) -> Trace:
+        """Every point that the first pass tries before polishing, with leading axes `[steps + 1, starts]`."""
+        starts = self._starts(objective, sigma, key, jnp.int32(0))
+        rule = self._chosen_rule() or Spectral()
+        points = rule.path(tilt(objective, sigma), starts, self.steps)
+        values = lax.map(lambda columns: tilt(objective, sigma).probe(columns, "values").values, points)
+        return Trace(objective.domain.unflatten(points.mT), values)
+
     def __str__(self) -> str:
-        if self.step_size is not None and (self.polish, self.passes, self.screen) == (0, 1, False):
+        if self.step_size and (self.polish, self.passes, self.screen, self.warm) == (0, 1, False, False):
             return f"textbook({self.starts}, {self.steps}, {self.step_size:g})"
-        parts = [f"{name}={getattr(self, name)}" for name in ("starts", "steps", "polish", "passes")]
-        parts += ["screen=False"] * (not self.screen) + ["optimizer=..."] * (self.optimizer is not None)
-        return f"MultiStart({', '.join(parts + [f'step_size={self.step_size}'] * bool(self.step_size))})"
+        shown = {name: getattr(self, name) for name in ("starts", "steps", "polish", "passes")}
+        usual = {"screen": True, "warm": False, "step_size": None}
+        shown |= {name: getattr(self, name) for name in usual if getattr(self, name) != usual[name]}
+        shown |= {} if self.optimizer is None else {"optimizer": "..."}
+        return f"MultiStart({', '.join(f'{name}={value}' for name, value in shown.items())})"
 
     @property
     def _finalists(self) -> int:
         return -(-self.starts // 4)
 
-    def _one_pass(
-        self, objective: Objective, sigma: Array | None, key: Array, number: Array
-    ) -> tuple[Array, Array]:
-        domain, chosen = objective.domain, self._chosen_rule()
-        rule = chosen or Spectral()
+    def _starts(self, objective: Objective, sigma: Array | None, key: Array, number: Array) -> Array:
         if self.screen:
-            starts = self._screened(objective, sigma, rule, number)
-        else:
-            starts = domain.sample(jax.random.fold_in(key, number), self.starts)
-        sigma = jnp.zeros_like(domain.middle) if sigma is None else sigma
-        points, values = descend(rule, objective, sigma, starts, self.steps)
+            return self._screened(objective, sigma, self._chosen_rule() or Spectral(), number)
+        return objective.domain.sample(jax.random.fold_in(key, number), self.starts)
+
+    def _best_descent(self, objective: Objective, sigma: Array | None, starts: Array) -> tuple[Array, Array]:
+        domain, chosen = objective.domain, self._chosen_rule()
+        points, values = descend(chosen or Spectral(), objective, sigma, starts, self.steps)
         if self._polishes:
             finalists = lax.top_k(-values, min(self._finalists, len(values)))[1]
             rule = chosen or (VariableMetric() if domain.dim <= _LARGEST_METRIC else Spectral())
@@ -118,7 +148,7 @@ class MultiStart(Oracle):
             return plain
         # From a basin's faint outskirts sigma pulls a descent away, so scouts go down without it.
         # They do not depend on sigma: seeds that share a sequence share this work.
-        scouts, depths = descend(rule, objective, jnp.zeros_like(sigma), plain, self.steps)
+        scouts, depths = descend(rule, objective, None, plain, self.steps)
         depths -= jnp.matmul(sigma, scouts, precision="highest")
         points, values = cell_winners(pool, values, sigma, cells)
         starts = most_promising(

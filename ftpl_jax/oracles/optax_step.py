@@ -35,6 +35,8 @@ class OptaxStep(WatchedRule):
             )
             return state, at.points + domain.flatten(step)
 
-        state, trials = jax.vmap(update, (0, -1, -1), (0, -1))(state, tilted.sigmas, probe)
+        state, trials = jax.vmap(update, (0, -1, -1), (0, -1))(
+            state, jnp.broadcast_to(tilted.sigmas, probe.points.shape), probe
+        )
         # A schedule may rest and then move again, so no step counts as negligible.
         return state, domain.project(trials), jnp.zeros(trials.shape[1], bool)

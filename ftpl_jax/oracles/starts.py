@@ -1,5 +1,6 @@
 """Chooses starts from candidates whose values are known."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -36,3 +37,13 @@ def most_promising(domain: Domain, points: Array, values: Array, count: int) -> 
     follows = to_lower <= 2 * to_nearest + 1e-6
     rank = lower.sum(0, dtype=values.dtype) + follows * (len(values) // 2)
     return points[:, lax.top_k(-rank, min(count, len(values)))[1]]
+
+
+def crossed(domain: Domain, starts: Array, best: Array, number: Array) -> Array:
+    """Every other start replaced by `best` with about two coordinates of that start.
+
+    In many dimensions fresh starts get every coordinate right too rarely; these repair a few at a time.
+    """
+    draws = jax.random.uniform(jax.random.fold_in(jax.random.key(0), number), starts.shape)
+    kept = (draws < 2 / domain.dim) | (draws == draws.min(0)) | (jnp.arange(starts.shape[1]) % 2 == 0)
+    return domain.project(jnp.where(kept | jnp.isnan(best[:, None]), starts, best[:, None]))

@@ -48,7 +48,9 @@ def audit_run(
     solves = int(_BUDGET * seeds * horizon * oracle.evaluations / stronger_than(oracle).evaluations)
     audited = max(_LEAST_SEEDS, solves // horizon // _WIDTH * _WIDTH)
     rounds = int(np.clip(solves // audited, min(_PILOT_ROUNDS if counted else 4, horizon), horizon))
-    return _recheck(problem, learner, setting, key, audited, rounds, problem.adversary.adaptive)[0]
+    return _recheck(
+        problem, learner, setting, key, audited, rounds, problem.adversary.adaptive or oracle.warm
+    )[0]
 
 
 def with_enough_effort(

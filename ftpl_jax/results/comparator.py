@@ -17,7 +17,8 @@ from ftpl_jax.engine.chunks import Batched
 from ftpl_jax.engine.rounds import checkpoints, draw_sequence, first_time
 from ftpl_jax.engine.streams import pilot_key
 from ftpl_jax.learners import Leader, Learner
-from ftpl_jax.oracles import MultiStart, Oracle
+from ftpl_jax.oracles import BranchAndBound, Minimum, MultiStart, Oracle
+from ftpl_jax.oracles.certify import Proof, affordable_proof
 from ftpl_jax.oracles.multistart import default_oracle, stronger_than
 from ftpl_jax.problem import Problem
 
@@ -29,6 +30,7 @@ class Hindsight(NamedTuple):
 
     point: Array
     losses: RunningSum
+    lower_bound: Array | None  # proved, for the whole sequence
     bad_loss: Array  # the first t whose loss is not finite somewhere inside the domain, or the horizon
 
 
@@ -36,6 +38,7 @@ class Comparator:
     """A search far stronger than any of the learners', unless the user chose `oracle`.
 
     Attributes:
+        proof: How its lower bound is proved, or why none is.
         shared: Its result, where all seeds meet one sequence, and otherwise None.
     """
 
@@ -46,7 +49,13 @@ class Comparator:
         self.oracle, earlier = (oracle, oracle) if oracle else _default_searches(learners, one_sequence)
         self._problem = problem
         candidates = 16384 if one_sequence and problem.rounds <= 2**16 else 4096
-        self._arguments = (History.empty(problem, candidates), earlier, self.oracle, pilot_key(key))
+        empty = History.empty(problem, candidates)
+        prover, self.proof = (
+            Proof(None, "left to the comparator that was given")
+            if oracle
+            else affordable_proof(empty, problem.rounds, problem.lipschitz, per_seed=not one_sequence)
+        )
+        self._arguments = (empty, earlier, self.oracle, prover, pilot_key(key))
         self.shared: Hindsight | None = None
         if one_sequence:
             search = tuned_jit(_on_shared_sequence, jax.default_backend())
@@ -76,13 +85,18 @@ def _default_searches(learners: Iterable[Learner], one_sequence: bool) -> tuple[
     return final, final._with(passes=-(-starts // 128))
 
 
-def _on_shared_sequence(
-    arguments: tuple[History, Oracle, Oracle, Array], problem: Problem, key: Array
-) -> Hindsight:
+def _on_shared_sequence(arguments: tuple[Any, ...], problem: Problem, key: Array) -> Hindsight:
     return _hindsight(*arguments, draw_sequence(problem, key, 0))
 
 
-def _hindsight(empty: History, earlier: Oracle, final: Oracle, key: Array, sequence: PyTree) -> Hindsight:
+def _hindsight(
+    empty: History,
+    earlier: Oracle,
+    final: Oracle,
+    prover: BranchAndBound | None,
+    key: Array,
+    sequence: PyTree,
+) -> Hindsight:
     loss, rounds = empty.terms.loss, empty.terms.room
     marks = checkpoints(rounds)
 
@@ -92,15 +106,17 @@ def _hindsight(empty: History, earlier: Oracle, final: Oracle, key: Array, seque
     def replay(t: Array, carry: tuple[History, Array]) -> tuple[History, Array]:
         past = carry[0].add(data(t))
         # A barrier at the edge or a hole at the centre is no fault until it is played.
-        inside = past.pool_sums.total[1 : past.spread]
-        return past, first_time(carry[1], t, ~jnp.isfinite(inside).all())
+        return past, first_time(carry[1], t, ~past.is_finite)
 
-    def up_to(carry: tuple[History, Array], end: Array) -> tuple[tuple[History, Array], Array]:
+    def up_to(carry: tuple[History, Array], end: Array) -> tuple[tuple[History, Array], Minimum]:
         carry = lax.fori_loop(carry[0].rounds, end, replay, carry)
         oracle = jax.tree.map(lambda last, other: jnp.where(end == rounds, last, other), final, earlier)
-        return carry, loss.domain.flatten(oracle.solve(carry[0], None, key).point)
+        return carry, oracle.solve(carry[0], None, key)
 
-    (_, bad_loss), points = lax.scan(up_to, (empty, jnp.asarray(rounds)), jnp.asarray(marks, jnp.int32))
+    (past, bad_loss), found = lax.scan(up_to, (empty, jnp.asarray(rounds)), jnp.asarray(marks, jnp.int32))
+    last = jax.tree.map(lambda part: part[-1], found)
+    last = prover.prove(past, None, last) if prover else last
+    points = jax.vmap(loss.domain.flatten)(found.point).at[-1].set(loss.domain.flatten(last.point))
 
     # The search's own values are off in their last digits, so the points are scored as a learner's are.
     # Each is scored on every prefix: what one checkpoint's search missed, another's may have found.
@@ -116,4 +132,4 @@ def _hindsight(empty: History, earlier: Oracle, final: Oracle, key: Array, seque
     best_points, losses = lax.scan(least, RunningSum.zeros(marks.shape), spans)[1]
     # A search that ends on a loss of minus infinity leaves no finite comparator.
     unscored = jnp.min(marks - 1, where=~jnp.isfinite(losses.total), initial=rounds)
-    return Hindsight(best_points[-1], losses, jnp.minimum(bad_loss, unscored))
+    return Hindsight(best_points[-1], losses, last.lower_bound, jnp.minimum(bad_loss, unscored))

@@ -1,6 +1,6 @@
 """Results of several learners on common random numbers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ftpl_jax.results import plots
@@ -35,7 +35,10 @@ class Comparison(Mapping[str, Result]):
         a, b = one.oracle_bias(), other.oracle_bias()
         # The two audits share their random numbers, so their errors are added, not taken as independent.
         bias = Estimate(a.mean - b.mean, a.stderr + b.stderr, a.low - b.high, a.high - b.low)
-        return Estimate.of(one.regrets - other.regrets).allowing_for(bias)
+        paired = Estimate.of(one.regrets - other.regrets).allowing_for(bias)
+        if np.array_equal(one.best_losses, other.best_losses):  # one comparator, which cancels
+            return paired
+        return paired._replace(low=paired.low - (other.bracket or 0), high=paired.high + (one.bracket or 0))
 
     def plot(self, ax: "Axes | None" = None, *, average: bool = False) -> "Axes":
         """Draw every learner's regret curve, R or R / t, with its interval."""
@@ -45,8 +48,11 @@ class Comparison(Mapping[str, Result]):
     def __repr__(self) -> str:
         rows = [("learner", "regret (95% interval)", "regret / T", "total loss")]
         rows += [(name, str(r.regret), str(r.average_regret), str(r.total_loss)) for name, r in self.items()]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         return "\n".join(
-            [*lines, "The comparator is the best found, not proved: the true regret may be higher."]
+            [as_table(rows), *sorted({f"comparator: {result.proof}" for result in self.values()})]
         )
+
+
+def as_table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -44,6 +44,6 @@ class Estimate(NamedTuple):
             style = ".6g"
         else:  # enough digits to show the interval's width, and no more
             style = f".{max(min(1 - floor(log10(half)), 6 - floor(log10(size + half))), 0)}f"
-        if f"{below:{style}}" == f"{above:{style}}":
+        if min(below, above) >= 0.9 * half:
             return f"{self.mean:{style}} ± {half:{style}}"
         return f"{self.mean:{style}} ({self.low:{style}} to {self.high:{style}})"

@@ -74,6 +74,7 @@ class Experiment:
             losses=played.losses.on_host(),
             best_losses=best.losses.on_host(),
             best_action=domain.unflatten(best.point),
+            lower_bound=_proved(best),
             settings=settings,
             audit=audit,
             actions=domain.unflatten(played.actions) if record_actions else None,
@@ -107,11 +108,20 @@ class Experiment:
         high, low = jax.random.key_data(self.key).tolist()
         return described | {
             "comparator": str(self.comparator.oracle),
+            "proof": self.comparator.proof,
             "key": high << 32 | low,
             "precision": str(checks.float_type()),
             "device": jax.local_devices()[0].device_kind,
             "jax": jax.__version__,
         }
+
+
+def _proved(best: Hindsight) -> np.ndarray | None:
+    if best.lower_bound is None:
+        return None
+    if np.isnan(best.lower_bound).any():
+        raise ValueError("a gradient of the loss contradicts the stated lipschitz or smoothness constant")
+    return np.minimum(best.lower_bound, best.losses.on_host()[..., -1])
 
 
 def _reduced(record_actions: bool, problem: Problem, *arguments: Any) -> Play:

@@ -30,10 +30,11 @@ class Result:
         best_losses: The least cumulative loss found for each prefix, `[checkpoints]`.
         best_action: The action that has it at T.
         settings: What was fixed before play, and where it came from.
+        lower_bound: A proved bound below the least cumulative loss at T, or None.
         audit: What a stronger search says about the learner's oracle.
         actions: With `record_actions=True`, every action, with leading axes `[seeds, rounds]`.
 
-    Where seeds have their own sequences, `best_losses` and `best_action` have a leading axis of seeds.
+    Where seeds have their own sequences, `best_losses`, `best_action` and `lower_bound` start with a seed axis.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Result:
     best_losses: np.ndarray
     best_action: PyTree
     settings: dict[str, Any]
+    lower_bound: Any = None
     audit: Audit | None = None
     actions: PyTree = None
 
@@ -77,7 +79,16 @@ class Result:
     def curve(self) -> Estimate:
         """The cumulative regret at each checkpoint, against the best action for that prefix."""
         bias = Estimate(*np.transpose([self.oracle_bias(rounds) for rounds in self.checkpoints]))
-        return Estimate.of(self.losses - self.best_losses).allowing_for(bias)
+        curve = Estimate.of(self.losses - self.best_losses).allowing_for(bias)
+        curve.high[-1] += self.bracket or 0
+        return curve
+
+    @property
+    def bracket(self) -> float | None:
+        """By how much the comparator's loss, averaged over seeds, can exceed the true minimum; None if unproved."""
+        return (
+            None if self.lower_bound is None else float(np.mean(self.best_losses[..., -1] - self.lower_bound))
+        )
 
     def oracle_bias(self, rounds: float = np.inf) -> Estimate:
         """The audit's shift over the first so many rounds, as the intervals allow for it.
@@ -91,8 +102,10 @@ class Result:
     @property
     def comparator(self) -> Minimum:
         """The best fixed action found in hindsight, and its cumulative loss."""
-        value = self.best_losses[..., -1]
-        return Minimum(self.best_action, value if value.ndim else float(value))
+        numbers = self.best_losses[..., -1], self.lower_bound
+        return Minimum(
+            self.best_action, *jax.tree.map(lambda part: part if np.ndim(part) else float(part), numbers)
+        )
 
     def quantiles(self, levels: float | Sequence[float] = (0.05, 0.25, 0.5, 0.75, 0.95)) -> np.ndarray:
         """Quantiles over seeds of the cumulative regret."""
@@ -115,7 +128,7 @@ class Result:
             "total loss": str(self.total_loss),
             "single seeds": f"regret {low:.4g} (5%), {median:.4g} (median), {high:.4g} (95%)",
             "comparator": self._comparator_text(),
-            "": "the best found, not proved: the true regret may be higher",
+            "": self.proof,
         }
         for label, name in (("eta", "eta"), ("L", "lipschitz")):
             if name in self.settings:
@@ -126,6 +139,14 @@ class Result:
             rows["audit"] = str(self.audit)
         heading = f"{self.name}: {self.rounds:,} rounds, {self.seeds:,} seeds"
         return "\n".join([heading, *(f"  {label:14}{text}" for label, text in rows.items())])
+
+    @property
+    def proof(self) -> str:
+        """What is known of the comparator, in words."""
+        method = self.settings.get("proof", "no proof was tried")
+        if self.bracket is None:
+            return f"the best found, not proved ({method}): the true regret may be higher"
+        return f"within {self.bracket:.2g} of the minimum ({method}); the interval takes that in"
 
     def _comparator_text(self) -> str:
         point, value, _ = self.comparator

@@ -26,6 +26,8 @@ def write(path: Path, fields: Mapping[str, Any]) -> None:
     }
     if fields["actions"] is not None:
         variables["action"] = (("seed", "t", "coordinate"), _flat(fields["actions"], 2))
+    if fields["lower_bound"] is not None:
+        variables["lower_bound"] = per_seed, np.asarray(fields["lower_bound"])
     if fields["audit"] is not None:
         for name, values in vars(fields["audit"]).items():
             dimensions = ("audited_seed", "audited_round")[-values.ndim :]
@@ -44,7 +46,7 @@ def write(path: Path, fields: Mapping[str, Any]) -> None:
             for dimension, length in zip(dimensions, values.shape, strict=True):
                 if dimension not in file.dimensions:
                     file.createDimension(dimension, length)
-            file.createVariable(name, values.dtype, dimensions)[:] = values
+            file.createVariable(name, values.dtype, dimensions)[...] = values
     unfinished.replace(path)
 
 
@@ -71,6 +73,7 @@ def read(path: Path) -> dict[str, Any]:
         "best_losses": arrays["best_loss"],
         "best_action": _unflat(layout, arrays["best_action"]),
         "settings": description["settings"],
+        "lower_bound": arrays.get("lower_bound"),
         "audit": Audit(**audit) if audit else None,
         "actions": _unflat(layout, arrays["action"]) if "action" in arrays else None,
     }

@@ -10,13 +10,20 @@ from typing import Any
 from ftpl_jax import catalog
 from ftpl_jax.domains import Ball, Box, Simplex
 from ftpl_jax.learners import FTL, FTPL, OFTPL, Learner
-from ftpl_jax.oracles import MultiStart, Oracle, textbook
+from ftpl_jax.oracles import BranchAndBound, Degraded, Grid, Linear, MultiStart, Oracle, textbook
 from ftpl_jax.problem import Problem
 from ftpl_jax.studies.schema import LearnerSpec, OracleSpec, ProblemSpec
 from ftpl_jax.studies.tables import read_columns
 
 _DOMAINS: dict[str, Callable[..., Any]] = {"box": Box, "ball": Ball, "simplex": Simplex}
-_ORACLES: dict[str, Callable[..., Oracle]] = {"multistart": MultiStart, "textbook": textbook}
+_ORACLES: dict[str, Callable[..., Oracle]] = {
+    "multistart": MultiStart,
+    "textbook": textbook,
+    "grid": Grid,
+    "linear": Linear,
+    "branch-and-bound": BranchAndBound,
+    "degraded": Degraded,
+}
 _PERTURBED: dict[str, Callable[..., Learner]] = {"ftpl": FTPL, "oftpl": OFTPL}
 
 
@@ -40,7 +47,7 @@ def build_problem(spec: ProblemSpec, folder: Path) -> Problem:
 def build_learners(label: str, spec: LearnerSpec) -> dict[str, Learner]:
     """One learner per value of the sweep, by the name that its result gets."""
     with _blame(f"learners.{label}"):
-        options = {} if spec.oracle is None else {"oracle": _build_oracle(spec.oracle)}
+        options = {} if spec.oracle is None else {"oracle": build_oracle(spec.oracle)}
         if spec.kind == "ftl":
             return {label: FTL(**options)}
         return {
@@ -51,7 +58,7 @@ def build_learners(label: str, spec: LearnerSpec) -> dict[str, Learner]:
         }
 
 
-def _build_oracle(spec: OracleSpec) -> Oracle:
+def build_oracle(spec: OracleSpec) -> Oracle:
     return _ORACLES[spec.kind](**spec.model_dump(exclude={"kind"}))
 
 

@@ -3,16 +3,16 @@
 import csv
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ftpl_jax.results.comparison import Comparison
 from ftpl_jax.results.result import Result
 
-_MANIFEST, _SUMMARY, _PLOT = "study.json", "summary.csv", "regret.png"
+_MANIFEST, _SUMMARY, PLOT = "study.json", "summary.csv", "regret.png"
 
 
 def result_file(position: int, name: str) -> str:
@@ -22,7 +22,7 @@ def result_file(position: int, name: str) -> str:
 
 def check_free(folder: Path, manifest: Mapping[str, Any]) -> None:
     """Refuse to replace anything but the output of the very same study."""
-    taken = [name for name in (_MANIFEST, _SUMMARY, _PLOT, *manifest["files"]) if (folder / name).exists()]
+    taken = [name for name in (_MANIFEST, _SUMMARY, PLOT, *manifest["files"]) if (folder / name).exists()]
     if taken and (_MANIFEST not in taken or (folder / _MANIFEST).read_bytes() != _as_json(manifest)):
         raise FileExistsError(
             f"{folder / taken[0]} comes from another study, or from other settings, loss or data; "
@@ -44,10 +44,15 @@ def write(
         writer.writerows(rows)
 
 
-def draw(folder: Path, comparison: Comparison) -> None:
+def draw(path: Path, plot: Callable[[Axes], Axes]) -> None:
     figure = Figure(figsize=(6.4, 4), layout="constrained")
-    comparison.plot(figure.subplots())
-    figure.savefig(folder / _PLOT, dpi=150)
+    plot(figure.subplots())
+    figure.savefig(path, dpi=150)
+
+
+def as_text(label: str) -> str:
+    """A spreadsheet would run a label that begins like a formula."""
+    return "'" + label if label.lstrip().startswith(("=", "+", "-", "@")) else label
 
 
 def _as_json(manifest: Mapping[str, Any]) -> bytes:
@@ -57,8 +62,7 @@ def _as_json(manifest: Mapping[str, Any]) -> bytes:
 def _summary_row(label: str, result: Result, file: str) -> dict[str, Any]:
     regret = result.regret
     return {
-        # A spreadsheet would run a label that begins like a formula.
-        "learner": "'" + label if label.lstrip().startswith(("=", "+", "-", "@")) else label,
+        "learner": as_text(label),
         "kind": result.settings["learner"].lower(),
         "eta": result.settings.get("eta", ""),
         "eta_source": result.settings.get("eta_source", ""),
@@ -71,6 +75,7 @@ def _summary_row(label: str, result: Result, file: str) -> dict[str, Any]:
         "average_regret": result.average_regret.mean,
         "total_loss": result.total_loss.mean,
         "comparator_loss": result.comparator.value,
+        "comparator_lower_bound": result.comparator.lower_bound,
         "oracle": result.settings["oracle"],
         "oracle_mean_gap": result.audit.mean_gap if result.audit else "",
         "file": file,

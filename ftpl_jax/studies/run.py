@@ -37,7 +37,7 @@ def run_study(name: str, folder: Path, overwrite: bool = False, progress: bool =
             results.append(experiment.run(title, learner, study.seeds, progress=progress))
             output.write(folder, manifest, labels, results)
     comparison = Comparison({result.name: result for result in results})
-    output.draw(folder, comparison)
+    output.draw(folder / output.PLOT, comparison.plot)
     return comparison
 
 

@@ -53,7 +53,7 @@ class OracleSpec(BaseModel):
     """Every other key goes to the oracle's constructor, which checks it."""
 
     model_config = ConfigDict(extra="allow", strict=True)
-    kind: Literal["multistart", "textbook"] = "multistart"
+    kind: Literal["multistart", "textbook", "grid", "linear", "branch-and-bound", "degraded"] = "multistart"
 
 
 class LearnerSpec(_Table):

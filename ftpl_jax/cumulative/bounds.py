@@ -1,0 +1,43 @@
+"""Proved lower bounds of a sum of losses over boxes."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ftpl_jax.components import PyTree
+from ftpl_jax.cumulative.objective import Ranges
+from ftpl_jax.cumulative.summation import over_blocks
+from ftpl_jax.cumulative.terms import Terms
+from ftpl_jax.intervals import Interval, arithmetic, enclose
+
+_BLOCK = 16
+
+
+@jax.jit
+def ranges_over_boxes(terms: Terms, low: Array, centre: Array, high: Array) -> Ranges:
+    """Boxes and their centres are columns."""
+    block = min(_BLOCK, terms.longest_block)
+
+    def one_term(low: Array, centre: Array, high: Array, z: PyTree, weight: Array) -> tuple[Array, ...]:
+        def weighted(x: Array, terms: Terms, z: PyTree, weight: Array) -> Array:
+            return weight * terms.loss.at_vector(x, z)
+
+        values, slopes = enclose(weighted, low, high, terms, z, weight)
+        at_centre, _ = enclose(weighted, centre, centre, terms, z, weight)
+        # A term that jumps or has a cusp in the box gives its least value, and leaves the others their slopes.
+        tame = jnp.isfinite(slopes.magnitude).all()
+        base = Interval(*(jnp.where(tame, end, values.low) for end in at_centre))
+        slopes = Interval(*(jnp.where(tame, end, 0) for end in slopes))
+        # Blocks are summed plainly and then added with compensation, so this margin covers the summation.
+        values, base, slopes = (arithmetic.outward(*part, ulps=block) for part in (values, base, slopes))
+        return tuple(jnp.where(weight == 0, 0, end) for end in (values.low, *base, *slopes))
+
+    def block_sum(data: PyTree, weights: Array) -> tuple[Array, ...]:
+        at_boxes = partial(jax.vmap(one_term, (1, 1, 1, None, None), -1), low, centre, high)
+        return tuple(part.sum(0) for part in jax.vmap(at_boxes, (-1, 0))(data, weights))
+
+    shapes = 3 * [low.shape[1:]] + 2 * [low.shape]
+    least, base, top, *slopes = over_blocks(block_sum, terms, block, *shapes, plain_rounds=block)
+    return Ranges(least, base, Interval(*slopes), top - base)

@@ -1,0 +1,103 @@
+"""Intervals that contain the exact result despite rounding.
+
+An end that is NaN means that nothing is known on that side. No operation here turns it into a claim.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+_LIBRARY_ULPS = 16  # allowed for XLA's exp, log, tanh and the like
+
+
+class Interval(NamedTuple):
+    low: Array
+    high: Array
+
+    @property
+    def magnitude(self) -> Array:
+        return jnp.maximum(jnp.abs(self.low), jnp.abs(self.high))
+
+
+def point(value: Array | float) -> Interval:
+    return Interval(jnp.asarray(value), jnp.asarray(value))
+
+
+def outward(low: Array, high: Array, ulps: float = 2, scale: Array | float = 0.0) -> Interval:
+    """Widen by `ulps` roundings of each end's size plus `scale`, and by what underflow can lose."""
+    limits = jnp.finfo(low.dtype)
+    relative, absolute = ulps * float(limits.eps), 4 * float(limits.tiny)
+    margin = relative * scale + absolute
+    # An end that overflowed stands for a finite number.
+    low, high = jnp.minimum(low, limits.max), jnp.maximum(high, limits.min)
+    return Interval(low - (relative * jnp.abs(low) + margin), high + (relative * jnp.abs(high) + margin))
+
+
+def negate(a: Interval) -> Interval:
+    return Interval(-a.high, -a.low)
+
+
+def add(a: Interval, b: Interval) -> Interval:
+    return outward(a.low + b.low, a.high + b.high)
+
+
+def multiply(a: Interval, b: Interval) -> Interval:
+    if a.low is a.high:
+        a, b = b, a
+    ends = [a.low * b.low, a.high * b.low] + ([] if b.low is b.high else [a.low * b.high, a.high * b.high])
+    low = high = ends[0]
+    for end in ends[1:]:
+        low, high = jnp.minimum(low, end), jnp.maximum(high, end)
+    return outward(low, high)
+
+
+def reciprocal(a: Interval) -> Interval:
+    apart = (a.low > 0) | (a.high < 0)
+    return outward(jnp.where(apart, 1 / a.high, -jnp.inf), jnp.where(apart, 1 / a.low, jnp.inf), 4)
+
+
+def hull(a: Interval, b: Interval) -> Interval:
+    return Interval(jnp.minimum(a.low, b.low), jnp.maximum(a.high, b.high))
+
+
+def choose(condition: Array, a: Interval, b: Interval) -> Interval:
+    return Interval(jnp.where(condition, a.low, b.low), jnp.where(condition, a.high, b.high))
+
+
+def absolute(a: Interval) -> Interval:
+    return Interval(jnp.maximum(jnp.maximum(a.low, -a.high), 0), a.magnitude)
+
+
+def at_least(a: Interval, floor: float) -> Interval:
+    """The part of `a` where a root or a logarithm is defined."""
+    return Interval(jnp.maximum(a.low, floor), a.high)
+
+
+def rising(function: Callable[[Array], Array], a: Interval, scale: float = 0.0) -> Interval:
+    return outward(function(a.low), function(a.high), _LIBRARY_ULPS, scale)
+
+
+def power(a: Interval, exponent: int) -> Interval:
+    if exponent < 0:
+        return reciprocal(power(a, -exponent))
+    if exponent <= 1:
+        return a if exponent else point(jnp.ones_like(a.low))
+    base = a if exponent % 2 else absolute(a)
+    return outward(base.low**exponent, base.high**exponent, exponent)
+
+
+def wave(function: Callable[[Array], Array], peak: float, a: Interval) -> Interval:
+    """The range of sine or cosine, which is 1 at `peak`."""
+    size = a.magnitude
+    slack = 8 * float(jnp.finfo(size.dtype).eps) * (1 + size)
+
+    def misses(phase: float) -> Array:
+        turns = ((end - phase) / (2 * math.pi) for end in (a.low - slack, a.high + slack))
+        return jnp.ceil(next(turns)) > jnp.floor(next(turns))
+
+    ends = hull(point(function(a.low)), point(function(a.high)))
+    low, high = jnp.where(misses(peak + math.pi), ends.low, -1), jnp.where(misses(peak), ends.high, 1)
+    return Interval(low - slack, high + slack)

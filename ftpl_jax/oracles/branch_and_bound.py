@@ -1,0 +1,209 @@
+"""A search that proves a lower bound."""
+
+import warnings
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ftpl_jax import checks
+from ftpl_jax.components import static
+from ftpl_jax.cumulative import Objective
+from ftpl_jax.cumulative.objective import Ranges
+from ftpl_jax.domains import Domain
+from ftpl_jax.intervals import Interval, NoRuleError, arithmetic
+from ftpl_jax.oracles.base import Minimum, Oracle
+from ftpl_jax.oracles.descent import Probe, Tilted, rounding, safe_widths, tilt, where
+from ftpl_jax.oracles.multistart import default_oracle
+
+_KEPT_BATCHES = 64  # how many batches of undecided boxes there is room for
+_STATED_ULPS = 64  # allowed for a loss's rounding, when only a constant is known about it
+
+
+class _Boxes(NamedTuple):
+    low: Array
+    high: Array
+    bounds: Array  # on the objective in each box; infinite for an unused place
+
+
+class _Search(NamedTuple):
+    boxes: _Boxes  # in order of their bounds
+    forgotten: Array  # the least bound among the boxes that there was no room for
+    point: Array
+    value: Array
+    resolution: Array
+    spent: Array
+
+
+class BranchAndBound(Oracle):
+    """Splits the domain into boxes, lowest bound first, until the bounds meet the best value found.
+
+    Its `lower_bound` is proved, with an allowance for rounding. When the budget runs out the bracket is
+    wider and still holds. With no constant stated it uses interval arithmetic on the loss's program; if
+    that has no rule for an operation, it warns and proves nothing. The cost grows fast with the dimension.
+
+    Args:
+        tolerance: Stop once the bracket is this narrow. By default, once it is about as narrow as rounding allows.
+        boxes: The budget: the most boxes to bound.
+        lipschitz: One round's Lipschitz constant in the l1 norm.
+        smoothness: The Lipschitz constant of one round's gradient, in the l2 norm.
+        batch: How many boxes are split at once.
+
+    A stated constant is taken on trust, unless a gradient contradicts it: then the bound is NaN.
+
+    Example:
+        >>> best = fj.minimize(lambda x: jnp.cos(3 * x[0]), fj.Box(0, 2), fj.oracles.BranchAndBound())
+        >>> -1.0001 < best.lower_bound <= -1 <= best.value
+        True
+    """
+
+    tolerance: float = 0.0
+    boxes: int = 2**17
+    lipschitz: float | None = None
+    smoothness: float | None = None
+    batch: int = static(default=64)
+
+    def __post_init__(self) -> None:
+        self._set(boxes=checks.whole("boxes", self.boxes), batch=checks.whole("batch", self.batch))
+        for name in ("tolerance", "lipschitz", "smoothness"):
+            if getattr(self, name) is not None:
+                self._set(**{name: checks.positive(name, getattr(self, name), or_zero=name != "lipschitz")})
+
+    @property
+    def evaluations(self) -> int:
+        return self.boxes
+
+    @jax.jit
+    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+        found = default_oracle().solve(objective, sigma, key)
+        if found.lower_bound is not None:
+            return found
+        try:
+            return self.prove(objective, sigma, found)
+        except NoRuleError as error:
+            warnings.warn(f"nothing is proved: {error}; state lipschitz or smoothness", stacklevel=1)
+            return found
+
+    @jax.jit
+    def prove(self, objective: Objective, sigma: Array | None, found: Minimum) -> Minimum:
+        """Bound the minimum from below, and improve on `found` if a box's centre does."""
+        domain = objective.domain
+        tilted = tilt(objective, sigma)
+        typical = jnp.nanmean(jnp.abs(objective.candidates()[1] - found.value))
+        enough = jnp.maximum(self.tolerance, jnp.nan_to_num(rounding(typical), posinf=0))
+
+        def unfinished(search: _Search) -> Array:
+            lowest = search.boxes.bounds[0]
+            is_open = search.value - lowest > jnp.maximum(enough, 3 * search.resolution)
+            return is_open & (lowest < search.forgotten) & (search.spent < self.boxes)
+
+        def step(search: _Search) -> _Search:
+            parents = jax.tree.map(lambda part: part[..., : self.batch], search.boxes)
+            children, probe, resolution = self._bounded(tilted, _halved(parents, domain))
+            best = probe.values.argmin()
+            better = probe.values[best] < search.value - rounding(probe.values[best])
+            point, value = where(
+                better, (probe.points[:, best], probe.values[best]), (search.point, search.value)
+            )
+            boxes = jax.tree.map(
+                lambda new, old: jnp.hstack([new, old[..., self.batch :]]), children, search.boxes
+            )
+            order = jnp.argsort(boxes.bounds)
+            forgotten = jnp.minimum(search.forgotten, boxes.bounds[order[-self.batch]])
+            forgotten = jnp.where(jnp.isnan(children.bounds).any(), jnp.nan, forgotten)
+            boxes = jax.tree.map(lambda part: part[..., order[: -self.batch]], boxes)
+            resolution = jnp.nan_to_num(resolution[children.bounds.argmin()], posinf=0)
+            return _Search(boxes, forgotten, point, value, resolution, search.spent + 2 * self.batch)
+
+        room = self.batch * _KEPT_BATCHES
+        low, high = (jnp.tile(corner[:, None], room) for corner in domain.bounds)
+        boxes = _Boxes(low, high, jnp.full(room, jnp.inf, low.dtype).at[0].set(-jnp.inf))
+        start = _Search(
+            boxes, boxes.bounds[-1], domain.flatten(found.point), found.value, jnp.zeros(()), jnp.int32(0)
+        )
+        end = lax.while_loop(unfinished, step, start)
+        bound = jnp.minimum(jnp.minimum(end.boxes.bounds[0], end.forgotten), end.value)
+        return Minimum(domain.unflatten(end.point), end.value, bound)
+
+    def _bounded(self, tilted: Tilted, boxes: _Boxes) -> tuple[_Boxes, Probe, Array]:
+        """The boxes with their bounds, a point of the domain for each, and the rounding there."""
+        objective, domain, (low, high, inherited) = tilted.objective, tilted.objective.domain, boxes
+        centres = (low + high) / 2
+        stated = self.lipschitz is not None or self.smoothness is not None
+        probe = tilted.probe(domain.project(centres), "both" if stated else "values")
+        if stated:
+            anchors = probe.points  # a constant holds only inside the domain
+            ranges, contradicted = self._stated_ranges(tilted, probe, low, high)
+        else:
+            anchors, ranges, contradicted = centres, objective.ranges(low, centres, high), jnp.array(False)
+
+        pull = arithmetic.point(-tilted.sigmas)
+        slopes, offsets = (
+            arithmetic.add(ranges.slopes, pull),
+            arithmetic.outward(low - anchors, high - anchors),
+        )
+        base = _least_sum(ranges.base, arithmetic.multiply(pull, arithmetic.point(anchors)))
+        # On the domain's edge the slope does not vanish at a minimum. The part of it that points outwards
+        # is bounded over the domain, and only the rest over the box.
+        downhill = -(slopes.low + slopes.high) / 2
+        edge = domain.project(centres + 4 * (high - low).max(0) * downhill / jnp.abs(downhill).max(0))
+        normal = domain.face(edge, -downhill)(downhill) - downhill
+        to_edge = arithmetic.add(
+            arithmetic.outward(*2 * [domain.furthest(-normal)], ulps=8), arithmetic.point(-anchors)
+        )
+        along_edge = _least_sum(
+            _least_sum(base, arithmetic.multiply(arithmetic.point(normal), to_edge)),
+            arithmetic.multiply(arithmetic.add(slopes, arithmetic.point(-normal)), offsets),
+        )
+        bounds = jnp.stack([
+            inherited,
+            _least_sum(ranges.least, arithmetic.multiply(pull, Interval(low, high))),
+            _least_sum(base, arithmetic.multiply(slopes, offsets)),
+            along_edge,
+        ])  # fmt: skip
+        reach = jnp.linalg.norm(high - low, axis=0) / 2 + 8 * rounding(jnp.linalg.norm(centres, axis=0))
+        outside = jnp.linalg.norm(centres - probe.points, axis=0) > 1.001 * reach
+        bounds = jnp.where(outside, jnp.inf, jnp.nanmax(bounds, 0))
+        return _Boxes(low, high, jnp.where(contradicted, jnp.nan, bounds)), probe, ranges.rounding
+
+    def _stated_ranges(self, tilted: Tilted, probe: Probe, low: Array, high: Array) -> tuple[Ranges, Array]:
+        """Ranges from the stated constants, and whether the probes contradict those."""
+        weight, points = tilted.objective.weight, probe.points
+        values, gradients = probe.values + jnp.sum(tilted.sigmas * points, 0), probe.gradients + tilted.sigmas
+        slopes = Interval(jnp.full_like(low, -jnp.inf), jnp.full_like(low, jnp.inf))
+        contradicted, steepest = jnp.array(False), jnp.abs(gradients).max()
+        if self.smoothness is not None:
+            # Half of the gradient's change, since it builds up along the way from the probe.
+            radii = jnp.linalg.norm(jnp.maximum(high - points, points - low), axis=0)
+            change = self.smoothness * weight * radii / 2
+            slopes = arithmetic.outward(gradients - change, gradients + change, _STATED_ULPS, steepest)
+            turns, moves = (jnp.linalg.norm(jnp.diff(part), axis=0) for part in (gradients, points))
+            contradicted = (turns > 1.01 * self.smoothness * weight * moves + 1e-3 * steepest).any()
+        if self.lipschitz is not None:
+            most = self.lipschitz * weight
+            contradicted |= steepest > 1.01 * most
+            if self.smoothness is None:
+                slopes = arithmetic.outward(jnp.full_like(low, -most), jnp.full_like(low, most))
+        size = jnp.abs(values) + jnp.sum((jnp.abs(gradients) + jnp.abs(tilted.sigmas)) * jnp.abs(points), 0)
+        base = arithmetic.outward(values, values, _STATED_ULPS, size)
+        base = arithmetic.choose(jnp.isfinite(values), base, arithmetic.point(jnp.nan))
+        return Ranges(jnp.full_like(values, -jnp.inf), base.low, slopes, base.high - base.low), contradicted
+
+
+def _least_sum(first: Array, terms: Interval) -> Array:
+    """A lower bound on `first` plus the sum down each column."""
+    parts = jnp.vstack([first, terms.low])
+    return arithmetic.outward(parts, parts, ulps=len(parts)).low.sum(0)
+
+
+def _halved(boxes: _Boxes, domain: Domain) -> _Boxes:
+    """Each box cut in two across its relatively longest side."""
+    low, high, bounds = boxes
+    cut = jnp.arange(len(low))[:, None] == ((high - low) / safe_widths(domain)).argmax(0)
+    middle = (low + high) / 2
+    lower, upper = (
+        _Boxes(low, jnp.where(cut, middle, high), bounds),
+        _Boxes(jnp.where(cut, middle, low), high, bounds),
+    )
+    return jax.tree.map(lambda *halves: jnp.hstack(halves), lower, upper)

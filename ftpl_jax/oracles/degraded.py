@@ -1,0 +1,59 @@
+"""An exact oracle made worse on purpose."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ftpl_jax import checks
+from ftpl_jax.cumulative import Objective
+from ftpl_jax.oracles.base import Minimum, Oracle
+from ftpl_jax.oracles.descent import tilt, where
+from ftpl_jax.oracles.multistart import MultiStart
+
+_RAYS, _BISECTIONS = 8, 16
+
+
+class Degraded(Oracle):
+    """An (alpha, beta)-approximate oracle that uses its whole allowance, alpha + beta |sigma|_1.
+
+    It walks from `exact`'s point towards random points of the domain, and returns the worst point met that
+    is still within the allowance. Its errors are random, not chosen by an adversary.
+
+    Example:
+        >>> rough = fj.oracles.Degraded(alpha=0.25)
+        >>> round(fj.minimize(lambda x: x[0] ** 2, fj.Box(-1, 1), rough).value, 3)
+        0.25
+    """
+
+    alpha: float = 0.0
+    beta: float = 0.0
+    exact: Oracle = dataclasses.field(default_factory=MultiStart)
+
+    def __post_init__(self) -> None:
+        self._set(
+            **{name: checks.positive(name, getattr(self, name), or_zero=True) for name in ("alpha", "beta")}
+        )
+        checks.instance("exact", self.exact, Oracle, "fj.oracles.Grid()")
+
+    @property
+    def evaluations(self) -> int:
+        return self.exact.evaluations + _RAYS * _BISECTIONS
+
+    @jax.jit
+    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+        domain, (exact_key, ray_key) = objective.domain, jax.random.split(key)
+        best = self.exact.solve(objective, sigma, exact_key)
+        tilted = tilt(objective, sigma)
+        ceiling = best.value + self.alpha + self.beta * jnp.abs(tilted.sigmas).sum()
+        origin, targets = domain.flatten(best.point)[:, None], domain.sample(ray_key, _RAYS)
+
+        def bisect(halvings: Array, reached: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            fractions = jnp.minimum(reached[0] + 0.5**halvings, 1)
+            probe = tilted.probe(domain.project(origin + fractions * (targets - origin)), "values")
+            return where(probe.values <= ceiling, (fractions, probe.points, probe.values), reached)
+
+        start = jnp.zeros(_RAYS), jnp.broadcast_to(origin, targets.shape), jnp.full(_RAYS, best.value)
+        _, points, values = lax.fori_loop(0, _BISECTIONS, bisect, start)
+        return Minimum(domain.unflatten(points[:, values.argmax()]), values.max(), best.lower_bound)

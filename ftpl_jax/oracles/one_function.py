@@ -1,0 +1,94 @@
+"""Oracle calls on a plain function."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from ftpl_jax import checks
+from ftpl_jax.components import PyTree
+from ftpl_jax.cumulative import History
+from ftpl_jax.domains import Domain
+from ftpl_jax.oracles.base import Minimum, Oracle
+from ftpl_jax.oracles.branch_and_bound import BranchAndBound
+from ftpl_jax.oracles.certify import affordable_proof
+from ftpl_jax.oracles.multistart import MultiStart, Trace
+from ftpl_jax.problem import Problem
+
+_DEFAULT = MultiStart(starts=128, steps=50, polish=1000, passes=17)
+
+
+def minimize(
+    fn: Callable[[PyTree], Any],
+    domain: Domain,
+    oracle: Oracle | None = None,
+    lipschitz: float | None = None,
+    *,
+    key: int = 0,
+) -> Minimum:
+    """Search for the least value of `fn` on `domain`. Points where `fn` is NaN are passed over.
+
+    Args:
+        fn: A function of one action, written with `jax.numpy`.
+        domain: The set to search.
+        oracle: The search. The default is a wide `MultiStart`, then in up to 4 dimensions a proof.
+        lipschitz: `fn`'s Lipschitz constant in the l1 norm, to prove a lower bound from in any dimension.
+        key: Chooses the candidate points, and an oracle's random starts.
+
+    Example:
+        >>> best = fj.minimize(lambda x: jnp.sum(jnp.abs(x - 0.25)), fj.Box(-1, 1, dim=3))
+        >>> -1e-5 < best.lower_bound <= 0 <= best.value < 1e-5
+        True
+    """
+    search = _DEFAULT if oracle is None else oracle
+    checks.instance("oracle", search, Oracle, "fj.oracles.MultiStart()")
+    prover = None if lipschitz is None else BranchAndBound(lipschitz=lipschitz)
+    if prover and isinstance(search, BranchAndBound):
+        search = search._with(lipschitz=prover.lipschitz)
+    objective = as_objective(fn, domain, key)
+    found = search.solve(objective, None, jax.random.key(key))
+    if not np.isfinite(found.value):
+        raise ValueError(
+            "fn is unbounded below" if found.value < 0 else "fn is NaN or infinite at every point tried"
+        )
+    if oracle is None and prover is None:
+        prover = affordable_proof(objective, rounds=1).prover
+    if prover and found.lower_bound is None:
+        found = prover.prove(objective, None, found)
+    value = float(objective.terms.loss(found.point, None))
+    if found.lower_bound is None:
+        return Minimum(found.point, value)
+    if np.isnan(found.lower_bound):
+        raise ValueError("a gradient of fn contradicts the stated lipschitz or smoothness constant")
+    return Minimum(found.point, value, min(float(found.lower_bound), value))
+
+
+def trace(fn: Callable[[PyTree], Any], domain: Domain, oracle: MultiStart, *, key: int = 0) -> Trace:
+    """Each point that `oracle`'s descents try on `fn`, and its value, by step and start.
+
+    Example:
+        >>> fj.oracles.trace(lambda x: x @ x, fj.Box(-1, 1, dim=2), fj.oracles.textbook(8, 20, 0.5)).values.shape
+        (21, 8)
+    """
+    checks.instance("oracle", oracle, MultiStart, "fj.oracles.MultiStart()")
+    return oracle.trace(as_objective(fn, domain, key), None, jax.random.key(key))
+
+
+def as_objective(
+    fn: Callable[[PyTree], Any], domain: Domain, key: int = 0, candidates: int = 16384
+) -> History:
+    problem = Problem(_OneRound(fn), domain, data=np.zeros((1, 0)))
+    return History.empty(problem, candidates, key).add(np.zeros(0))
+
+
+@dataclass(frozen=True)
+class _OneRound:
+    """`fn` as a loss that ignores its data. Equal wrappers share compiled code."""
+
+    fn: Callable[[PyTree], Any]
+
+    def __call__(self, action: PyTree, z: Array) -> Any:
+        return self.fn(action)

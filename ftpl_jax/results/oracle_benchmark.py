@@ -1,0 +1,150 @@
+"""Accuracy against speed: several oracles on the same perturbed objectives."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from ftpl_jax import checks
+from ftpl_jax.cumulative import History
+from ftpl_jax.engine.chunks import Batched, chunk_width, in_chunks, joined
+from ftpl_jax.engine.lipschitz import setting_for
+from ftpl_jax.engine.rounds import draw_sequence
+from ftpl_jax.learners import FTPL
+from ftpl_jax.oracles import Oracle
+from ftpl_jax.oracles.descent import tilt
+from ftpl_jax.oracles.multistart import stronger_than
+from ftpl_jax.problem import Problem
+from ftpl_jax.results import plots
+from ftpl_jax.results.comparison import as_table
+from ftpl_jax.results.estimate import Estimate
+from ftpl_jax.results.experiment import Experiment
+from ftpl_jax.setting import Setting
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_STAGES = 4  # the objectives are the cumulative loss after each quarter of the rounds
+
+
+class OracleScore(NamedTuple):
+    """One oracle's time per solve on all cores, its gaps on the common objectives, and FTPL's regret with it."""
+
+    seconds_per_solve: float
+    mean_gap: float
+    worst_gap: float
+    regret: Estimate
+
+
+@dataclass(frozen=True, repr=False)
+class OracleBenchmark:
+    """`scores` by the oracles' names. A gap is measured from the least value that any search found."""
+
+    scores: dict[str, OracleScore]
+
+    @property
+    def front(self) -> list[str]:
+        """The oracles, fastest first, that no faster one matches in mean gap."""
+        front: list[str] = []
+        for name in sorted(self.scores, key=lambda name: self.scores[name].seconds_per_solve):
+            if not front or self.scores[name].mean_gap < self.scores[front[-1]].mean_gap:
+                front.append(name)
+        return front
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw mean gap against time per solve, with the Pareto front and each oracle's regret."""
+        points = {
+            f"{name}: regret {s.regret}": (s.seconds_per_solve, s.mean_gap) for name, s in self.scores.items()
+        }
+        return plots.pareto(points, [self.scores[name][:2] for name in self.front], ax)
+
+    def __repr__(self) -> str:
+        rows = [("oracle", "µs per solve", "mean gap", "worst gap", "regret", "")]
+        for name, (seconds, mean, worst, regret) in self.scores.items():
+            mark = "on the front" * (name in self.front)
+            rows.append((name, f"{seconds * 1e6:.1f}", f"{mean:.2g}", f"{worst:.2g}", str(regret), mark))
+        return as_table(rows)
+
+
+def benchmark_oracles(
+    problem: Problem,
+    oracles: Mapping[str, Oracle],
+    eta: float | None = None,
+    *,
+    solves: int = 1024,
+    seeds: int = 256,
+    key: int | Array = 0,
+    progress: bool = True,
+) -> OracleBenchmark:
+    """Time oracles on the objectives that FTPL meets, and measure what their errors do to its regret.
+
+    Args:
+        problem: Gives the objectives: its cumulative loss after each quarter of seed 0's rounds, perturbed.
+        oracles: The oracles by name.
+        eta: FTPL's rate; None takes it from theory.
+        solves: How many objectives. Every oracle gets the same ones, and compiling is not timed.
+        seeds: How many seeds for each regret, on common random numbers.
+        key: A number or a JAX key.
+        progress: Show a bar during the regret runs.
+    """
+    if not isinstance(oracles, Mapping) or not oracles:
+        raise ValueError("oracles must be a dict of oracles by name, with at least one")
+    each, seeds = -(-checks.whole("solves", solves) // _STAGES), checks.whole("seeds", seeds)
+    learners = {name: FTPL(eta, oracle=oracle) for name, oracle in oracles.items()}
+    experiment = Experiment(problem, learners.values(), key, audit=False)
+    problem, root = experiment.problem, experiment.key
+    setting, pasts = setting_for(problem, FTPL(eta), root), _stages(problem, History.empty(problem), root)
+    reference = max(
+        (stronger_than(learner.search) for learner in learners.values()), key=lambda o: o.evaluations
+    )
+
+    def solve_all(learner: FTPL) -> tuple[np.ndarray, float]:
+        stages = [Batched(_solve, (learner, setting, past, root), chunk_width(each)) for past in pasts]
+        seconds = np.inf
+        for _ in range(2):
+            start = time.perf_counter()
+            solved = [joined(list(in_chunks(stage, each, stage.width))) for stage in stages]
+            seconds = min(seconds, time.perf_counter() - start)
+        return np.concatenate(list(map(_values, pasts, solved))).astype(np.float64), seconds / (
+            each * _STAGES
+        )
+
+    measured = {name: solve_all(learner) for name, learner in learners.items()}
+    least = np.min(
+        [solve_all(FTPL(eta, oracle=reference))[0], *(values for values, _ in measured.values())], 0
+    )
+    scores = {}
+    for name, (values, seconds) in measured.items():
+        regret = experiment.run(name, learners[name], seeds, progress=progress).regret
+        scores[name] = OracleScore(
+            seconds, float(np.mean(values - least)), float(np.max(values - least)), regret
+        )
+    return OracleBenchmark(scores)
+
+
+@jax.jit
+def _stages(problem: Problem, past: History, key: Array) -> list[History]:
+    sequence = draw_sequence(problem, key, 0)
+
+    def add(t: Array, past: History) -> History:
+        return past.add(jax.tree.map(lambda leaf: leaf[t], sequence))
+
+    ends = [-(-problem.rounds * stage // _STAGES) for stage in range(1, _STAGES + 1)]
+    return [past := lax.fori_loop(past.rounds, np.int32(end), add, past) for end in ends]
+
+
+def _solve(learner: FTPL, setting: Setting, past: History, key: Array, number: Array) -> tuple[Array, Array]:
+    key = jax.random.fold_in(jax.random.fold_in(key, past.rounds), number)
+    action, info = learner.act(learner.init(setting, key), past, key)
+    return past.domain.flatten(action), info.sigma
+
+
+@jax.jit
+def _values(past: History, solved: tuple[Array, Array]) -> Array:
+    """Every oracle's points are valued by the same code, whatever it reported."""
+    points, sigmas = solved
+    return tilt(past, None)._replace(sigmas=sigmas.T).probe(points.T, "values").values
