@@ -24,7 +24,6 @@ import ftpl_jax as fj
 from bench.timing import machine, print_header, print_row, timed
 from ftpl_jax.engine.chunks import Batched, in_chunks, joined
 from ftpl_jax.oracles import MultiStart
-from ftpl_jax.oracles.one_function import as_objective
 
 OBJECTIVES, SCIPY_OBJECTIVES = 1000, 12
 FUNCTIONS = [
@@ -37,14 +36,14 @@ FUNCTIONS = [
     "levy-20d",
 ]
 OURS = [
-    (1024, MultiStart(2, 4, polish=0)),
-    (1024, MultiStart(2, 12, polish=0)),
-    (1024, MultiStart(8, 12, polish=20)),
-    (1024, MultiStart(8, 12, polish=20, passes=4)),
-    (1024, MultiStart(8, 18, polish=40, passes=16)),
-    (1024, MultiStart(8, 24, polish=60, passes=64)),
-    (1024, MultiStart(8, 24, polish=60, passes=256)),
-    (16384, MultiStart(8, 12, polish=20)),
+    MultiStart(2, 10, polish=0, screen=False),
+    MultiStart(2, 4, polish=0),
+    MultiStart(2, 12, polish=0),
+    MultiStart(8, 12, polish=20),
+    MultiStart(8, 12, polish=20, passes=4),
+    MultiStart(8, 18, polish=40, passes=16),
+    MultiStart(8, 24, polish=60, passes=64),
+    MultiStart(8, 24, polish=60, passes=256),
 ]
 
 
@@ -66,13 +65,17 @@ def our_solve(oracle, objective, row):
 
 
 def ours(fn, box, sigmas):
-    for candidates, oracle in OURS:
-        as_objective(fn, box, candidates=candidates)
-        objective, pooling = timed(
-            lambda n=candidates: jax.block_until_ready(as_objective(fn, box, candidates=n))
-        )
+    """Evaluating the pool of candidates, which all the objectives share, is counted."""
+    problem = fj.Problem(lambda x, _: fn(x), box, np.zeros((1, 0)))
+
+    def pooled():
+        return jax.block_until_ready(fj.History.empty(problem).add(np.zeros(0)))
+
+    pooled()
+    objective, pooling = timed(pooled)
+    for oracle in OURS:
         points, seconds = on_all_cores(our_solve, (oracle, objective), sigmas)
-        yield f"{oracle}, {candidates} candidates", points, seconds + pooling / len(sigmas)
+        yield str(oracle), points, seconds + oracle.screen * pooling / len(sigmas)
 
 
 def jax_peers(fn, box, sigmas):
@@ -182,7 +185,9 @@ def measure(name, all_rows):
         return np.mean(values - least[: len(values)]) / spread
 
     def ratio(theirs, their_seconds):
-        allowed = max(gap(theirs), 1e-5)  # below this, float32 rounding decides
+        allowed = max(
+            gap(theirs), 1e-6 * (1 + np.abs(least).mean() / spread)
+        )  # below this, float32 rounding decides
         return max(
             [0]
             + [

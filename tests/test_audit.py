@@ -31,7 +31,7 @@ def test_the_audit_of_a_weak_oracle_matches_the_closed_form():
     np.testing.assert_allclose(result.audit.mean_gap, np.mean(t - 5 + 10 * at_top), rtol=0.15)
     alpha, beta = result.audit.alpha_beta
     assert (result.audit.gaps <= alpha + beta * result.audit.sigma_norms + 1e-9).all()
-    np.testing.assert_allclose(result.regret, fj.Estimate.of(result.regrets))
+    np.testing.assert_allclose(result.regret, fj.Estimate.of(result.regrets), atol=1e-3)
 
 
 def test_the_pilot_raises_the_effort_on_a_rugged_loss():

@@ -27,9 +27,7 @@ eta = [2, 0.5]
 
 @pytest.fixture
 def run(tmp_path, capsys):
-    (tmp_path / "losses.py").write_text(
-        "import jax.numpy as jnp\ndef well(x, z):\n    return -jnp.exp(-12.5 * jnp.sum((x - z) ** 2))\n"
-    )
+    (tmp_path / "losses.py").write_text("from tests.helpers import well\n")
     np.savetxt(tmp_path / "customers.csv", CENTRES, delimiter=",", header="x,y", comments="")
 
     def run(study, *flags):

@@ -182,3 +182,18 @@ def test_the_engine_lowers_for_accelerators_with_full_precision_products(monkeyp
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
     assert products
     assert all("HIGHEST" in line for line in products)
+
+
+def test_a_loss_that_calls_lapack_does_not_deadlock_the_cores():
+    program = """
+import jax.numpy as jnp, numpy as np, ftpl_jax as fj
+def loss(x, z):
+    return jnp.linalg.eigvalsh(z + x[0] * jnp.eye(10))[0]
+problem = fj.Problem(loss, fj.Box(-1, 1), np.zeros((4, 10, 10)))
+learner = fj.FTPL(1.0, oracle=fj.oracles.textbook(8, 3, 0.2))
+print(fj.simulate(problem, learner, 512, audit=False, comparator=fj.oracles.Grid(3)).comparator.value)
+"""
+    printed = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, check=True, timeout=240
+    ).stdout
+    assert float(printed) == pytest.approx(-4)

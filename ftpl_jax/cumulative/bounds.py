@@ -26,7 +26,7 @@ def ranges_over_boxes(terms: Terms, low: Array, centre: Array, high: Array) -> R
 
         values, slopes = enclose(weighted, low, high, terms, z, weight)
         at_centre, _ = enclose(weighted, centre, centre, terms, z, weight)
-        # A term that jumps or has a cusp in the box gives its least value, and leaves the others their slopes.
+        # A term with a jump or cusp in the box gives its least value, and leaves the others their slopes.
         tame = jnp.isfinite(slopes.magnitude).all()
         base = Interval(*(jnp.where(tame, end, values.low) for end in at_centre))
         slopes = Interval(*(jnp.where(tame, end, 0) for end in slopes))

@@ -112,7 +112,7 @@ def _empty(problem: Problem, unit: Array) -> History:
     domain, spread = problem.domain, unit.shape[1]
     holds_points = jax.eval_shape(as_point, domain, problem.z_shapes) is not None
     middle, inner = domain.middle[:, None], domain.from_cube(unit)
-    # Perturbed minima often lie on the edge, so the odd columns are spread over twice the volume and projected.
+    # Perturbed minima often lie on the edge: odd columns are spread over twice the volume and projected.
     stretched = domain.project(middle + 2 ** (1 / domain.dim) * (inner - middle))
     pool = jnp.where(jnp.arange(spread) % 2 == 1, stretched, inner)
     # The centre comes first so that it wins ties.

@@ -46,7 +46,7 @@ class Objective(Component, ABC):
 
     @abstractmethod
     def ranges(self, low: Array, centres: Array, high: Array) -> Ranges:
-        """Proved bounds over boxes, by interval arithmetic. Raises `NoRuleError` where that cannot be done."""
+        """Proved bounds over boxes, by interval arithmetic. May raise `NoRuleError`."""
 
     @abstractmethod
     def candidates(self) -> tuple[Array, Array]:

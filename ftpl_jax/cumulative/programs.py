@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend import core
 
+_LIBRARY_CALLS = {"cholesky", "eig", "eigh", "fft", "lu", "qr", "svd", "triangular_solve"}
+
 
 class Traits(NamedTuple):
     """What decides how a program is best repeated over points and rounds."""
@@ -16,6 +18,7 @@ class Traits(NamedTuple):
     operations: int
     largest_array: int
     multiplies_matrices: bool
+    calls_library: bool  # two such calls side by side can deadlock on a CPU, so it must not be unrolled
     singular: bool  # its gradient may be NaN or infinite where its value is finite
 
 
@@ -26,6 +29,7 @@ def traits(program: Any) -> Traits:
         operations=len(equations),
         largest_array=max([1, *map(math.prod, shapes)]),
         multiplies_matrices=any(equation.primitive is lax.dot_general_p for equation in equations),
+        calls_library=any(equation.primitive.name in _LIBRARY_CALLS for equation in equations),
         singular=any(map(_has_pole, equations)),
     )
 

@@ -52,8 +52,11 @@ def weighted_sum(terms: Terms, points: Array, wanted: Wanted, own_data: bool = F
         return _in_tiles(partial(arrange, term, terms, block), points, tile)
 
     def term_by_term() -> Sums:
-        # Unrolled values with no gradients fuse into one loop too large for JAX 0.10 to vectorise.
-        if traits.largest_array > _LARGE_ARRAY or terms.room == 1 or (many_points and wanted == "values"):
+        if traits.largest_array > _LARGE_ARRAY or traits.calls_library or terms.room == 1:
+            return arranged(_point_by_round, 1)
+        if (
+            many_points and wanted == "values"
+        ):  # unrolled, they fuse into a loop that JAX 0.10 cannot vectorise
             return arranged(_point_by_round, 1)
         if many_points:
             return arranged(_point_by_round, 4 if traits.operations < 100 else 2)

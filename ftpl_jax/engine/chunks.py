@@ -1,10 +1,13 @@
 """Spreads seeds over cores and devices, a chunk at a time."""
 
 import os
+import re
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cache
 from queue import SimpleQueue
+from threading import Lock
 from typing import Any
 
 import jax
@@ -16,6 +19,9 @@ from ftpl_jax.components import PyTree
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 256, 16384
 _SEED = np.uint32(0)
 _CPU_BYTES = 2**29  # of working memory for one chunk
+
+# jaxlib's LAPACK and FFT calls wait for helper threads. With one call per core none is free: a deadlock.
+_LIBRARY_LOCK = Lock()
 
 
 class Batched:
@@ -41,6 +47,7 @@ class Batched:
             if not excess or self.width == 1:
                 break
             self.width = max(self.width >> int(excess).bit_length(), 1)
+        self._turn = _LIBRARY_LOCK if _calls_library(self._by_device[device][0]) else nullcontext()
 
     def __call__(self, rows: PyTree, device: Any = None) -> PyTree:
         """The results as NumPy arrays, with the rows in front."""
@@ -51,8 +58,9 @@ class Batched:
 
         def batch(first: int) -> PyTree:
             chosen = np.minimum(first + np.arange(self.width), count - 1)
-            results = compiled(arguments, jax.tree.map(lambda leaf: leaf[chosen], rows))
-            return jax.tree.map(lambda leaf: np.asarray(leaf)[: count - first], results)
+            with self._turn:
+                results = compiled(arguments, jax.tree.map(lambda leaf: leaf[chosen], rows))
+                return jax.tree.map(lambda leaf: np.asarray(leaf)[: count - first], results)
 
         return joined([batch(first) for first in range(0, count, self.width)])
 
@@ -102,6 +110,10 @@ def _workers() -> list[Any]:
         return devices
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return [devices[i % len(devices)] for i in range(max(cores, len(devices)))]
+
+
+def _calls_library(compiled: Any) -> bool:
+    return bool(re.search(r'custom_call_target="lapack_| fft\(', compiled.as_text()))
 
 
 def _budget(device: Any) -> int:

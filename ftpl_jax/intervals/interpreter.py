@@ -63,7 +63,8 @@ def _run(program: Any, arguments: Sequence[Any], dim: int) -> list[Any]:
     known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*program.consts, *arguments], strict=True))
 
     def read(atom: Any) -> Any:
-        return jnp.asarray(atom.val, atom.aval.dtype) if isinstance(atom, core.Literal) else known[atom]
+        dtype = atom.aval.dtype
+        return jnp.asarray(atom.val, dtype) if isinstance(atom, core.Literal) else known[atom]
 
     for equation in jaxpr.eqns:
         results = _apply(equation, list(map(read, equation.invars)), dim)
@@ -79,6 +80,8 @@ def _apply(equation: Any, operands: list[Any], dim: int) -> Sequence[Any]:
         return _run(equation.params[_CALLS[name]], operands, dim)
     if name in _MOVES:
         return _move(equation, operands, dim)
+    if name == "pow" and isinstance(exponent := equation.invars[1], core.Literal) and exponent.val % 1 == 0:
+        return [RULES["integer_pow"](operands[0], y=int(exponent.val))]
     if name == "convert_element_type":
         return [_convert(operands[0], dtype, dim)]
     takes_conditions = name in ("not", "and", "or")
@@ -137,7 +140,7 @@ def _move(equation: Any, operands: list[Any], dim: int) -> list[Any]:
 
 
 def _convert(operand: Enclosure | Truth, dtype: Any, dim: int) -> Enclosure | Truth:
-    if isinstance(operand, Truth) and dtype == bool:
+    if isinstance(operand, Truth) and dtype == jnp.bool_:
         return operand
     if isinstance(operand, Truth) and jnp.issubdtype(dtype, jnp.floating):
         cases = (_with_slopes(_lift(jnp.full(operand.holds.shape, case, dtype)), dim) for case in (0, 1))

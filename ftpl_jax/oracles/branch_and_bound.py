@@ -44,7 +44,7 @@ class BranchAndBound(Oracle):
     that has no rule for an operation, it warns and proves nothing. The cost grows fast with the dimension.
 
     Args:
-        tolerance: Stop once the bracket is this narrow. By default, once it is about as narrow as rounding allows.
+        tolerance: Stop once the bracket is this narrow. By default, as narrow as rounding allows.
         boxes: The budget: the most boxes to bound.
         lipschitz: One round's Lipschitz constant in the l1 norm.
         smoothness: The Lipschitz constant of one round's gradient, in the l2 norm.
@@ -149,9 +149,8 @@ class BranchAndBound(Oracle):
         downhill = -(slopes.low + slopes.high) / 2
         edge = domain.project(centres + 4 * (high - low).max(0) * downhill / jnp.abs(downhill).max(0))
         normal = domain.face(edge, -downhill)(downhill) - downhill
-        to_edge = arithmetic.add(
-            arithmetic.outward(*2 * [domain.furthest(-normal)], ulps=8), arithmetic.point(-anchors)
-        )
+        extreme = domain.furthest(-normal)
+        to_edge = arithmetic.add(arithmetic.outward(extreme, extreme, ulps=8), arithmetic.point(-anchors))
         along_edge = _least_sum(
             _least_sum(base, arithmetic.multiply(arithmetic.point(normal), to_edge)),
             arithmetic.multiply(arithmetic.add(slopes, arithmetic.point(-normal)), offsets),

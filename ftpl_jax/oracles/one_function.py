@@ -48,7 +48,7 @@ def minimize(
     prover = None if lipschitz is None else BranchAndBound(lipschitz=lipschitz)
     if prover and isinstance(search, BranchAndBound):
         search = search._with(lipschitz=prover.lipschitz)
-    objective = as_objective(fn, domain, key)
+    objective = _as_objective(fn, domain, key)
     found = search.solve(objective, None, jax.random.key(key))
     if not np.isfinite(found.value):
         raise ValueError(
@@ -70,18 +70,16 @@ def trace(fn: Callable[[PyTree], Any], domain: Domain, oracle: MultiStart, *, ke
     """Each point that `oracle`'s descents try on `fn`, and its value, by step and start.
 
     Example:
-        >>> fj.oracles.trace(lambda x: x @ x, fj.Box(-1, 1, dim=2), fj.oracles.textbook(8, 20, 0.5)).values.shape
+        >>> fj.oracles.trace(jnp.sum, fj.Box(-1, 1, dim=2), fj.oracles.textbook(8, 20, 0.5)).values.shape
         (21, 8)
     """
     checks.instance("oracle", oracle, MultiStart, "fj.oracles.MultiStart()")
-    return oracle.trace(as_objective(fn, domain, key), None, jax.random.key(key))
+    return oracle.trace(_as_objective(fn, domain, key), None, jax.random.key(key))
 
 
-def as_objective(
-    fn: Callable[[PyTree], Any], domain: Domain, key: int = 0, candidates: int = 16384
-) -> History:
+def _as_objective(fn: Callable[[PyTree], Any], domain: Domain, key: int) -> History:
     problem = Problem(_OneRound(fn), domain, data=np.zeros((1, 0)))
-    return History.empty(problem, candidates, key).add(np.zeros(0))
+    return History.empty(problem, 16384, key).add(np.zeros(0))
 
 
 @dataclass(frozen=True)

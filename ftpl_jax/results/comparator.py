@@ -25,6 +25,9 @@ from ftpl_jax.problem import Problem
 _CPU_WIDTH, _ACCELERATOR_WIDTH = 16, 1024  # sequences in a batch
 
 
+_Arguments = tuple[History, Oracle, Oracle, BranchAndBound | None, Array]
+
+
 class Hindsight(NamedTuple):
     """The best point found for the whole sequence, and the least cumulative loss found at each checkpoint."""
 
@@ -85,7 +88,7 @@ def _default_searches(learners: Iterable[Learner], one_sequence: bool) -> tuple[
     return final, final._with(passes=-(-starts // 128))
 
 
-def _on_shared_sequence(arguments: tuple[Any, ...], problem: Problem, key: Array) -> Hindsight:
+def _on_shared_sequence(arguments: _Arguments, problem: Problem, key: Array) -> Hindsight:
     return _hindsight(*arguments, draw_sequence(problem, key, 0))
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ftpl_jax.results import plots
 from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.result import Result

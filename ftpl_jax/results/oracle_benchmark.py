@@ -32,7 +32,7 @@ _STAGES = 4  # the objectives are the cumulative loss after each quarter of the 
 
 
 class OracleScore(NamedTuple):
-    """One oracle's time per solve on all cores, its gaps on the common objectives, and FTPL's regret with it."""
+    """An oracle's time per solve on all cores, its gaps, and FTPL's regret with it."""
 
     seconds_per_solve: float
     mean_gap: float

@@ -34,7 +34,7 @@ class Result:
         audit: What a stronger search says about the learner's oracle.
         actions: With `record_actions=True`, every action, with leading axes `[seeds, rounds]`.
 
-    Where seeds have their own sequences, `best_losses`, `best_action` and `lower_bound` start with a seed axis.
+    Where seeds have their own sequences, `best_losses`, `best_action` and `lower_bound` get a seed axis.
     """
 
     name: str
@@ -85,7 +85,7 @@ class Result:
 
     @property
     def bracket(self) -> float | None:
-        """By how much the comparator's loss, averaged over seeds, can exceed the true minimum; None if unproved."""
+        """The most that the comparator's mean loss can exceed the minimum by, or None if unproved."""
         return (
             None if self.lower_bound is None else float(np.mean(self.best_losses[..., -1] - self.lower_bound))
         )
