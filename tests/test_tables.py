@@ -11,6 +11,7 @@ SAME = {
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 1),
     "title": "Customers, 2026\n\n" + CLEAN,
     "padded title and blank rows": "Customers,,\n,,\n" + CLEAN.replace("\nb", "\n\n,,\nb"),
     "letter case and spaces": CLEAN.replace("id,x,y", "ID, X, Y "),
@@ -24,6 +25,7 @@ WRONG = {
     "id,x,y\na,0,5,1\nb,2,5,3\n": "more cells than the header",
     "id,x,z\na,1,2\n": r"no header row.*\['id', 'x', 'z'\]",
     "x,x,y\n1,2,3\n": "more than one column named 'x'",
+    CLEAN + "Total,2.75,299\n": "data row 3 is a row of totals",
     "x,y\n": "no rows of data",
     "": "no header row",
 }

@@ -14,7 +14,6 @@ from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.engine.auditor import Auditor
 from ftpl_jax.engine.chunks import Batched, in_chunks, joined
 from ftpl_jax.engine.rounds import play
-from ftpl_jax.engine.streams import pilot_key
 from ftpl_jax.learners import Leader
 from ftpl_jax.oracles.multistart import default_oracle, stronger_than
 from ftpl_jax.problem import Problem
@@ -23,6 +22,7 @@ from ftpl_jax.setting import Setting
 
 _WIDTH = 4  # seeds in a batch
 _LEAST_SEEDS = 8
+_PILOT_SEEDS = range(2**31, 2**31 + _LEAST_SEEDS)  # no run reaches these numbers
 _PILOT_ROUNDS = 128
 _BUDGET = 0.1  # of the run's evaluations
 _NEGLIGIBLE = 0.01  # of the regret
@@ -49,7 +49,7 @@ def audit_run(
     audited = max(_LEAST_SEEDS, solves // horizon // _WIDTH * _WIDTH)
     rounds = int(np.clip(solves // audited, min(_PILOT_ROUNDS if counted else 4, horizon), horizon))
     return _recheck(
-        problem, learner, setting, key, audited, rounds, problem.adversary.adaptive or oracle.warm
+        problem, learner, setting, key, range(audited), rounds, problem.adversary.adaptive or oracle.warm
     )[0]
 
 
@@ -66,7 +66,7 @@ def with_enough_effort(
     """
     for effort in range(_MOST_EFFORT):
         trial = learner._with(oracle=default_oracle(effort))
-        audit, run = _recheck(problem, trial, setting, pilot_key(key), _LEAST_SEEDS, _PILOT_ROUNDS, True)
+        audit, run = _recheck(problem, trial, setting, key, _PILOT_SEEDS, _PILOT_ROUNDS, True)
         error = abs(audit.shift.mean) + audit.shift.stderr
         if not error > 0:  # also when a loss is NaN, which the run itself will report
             return trial
@@ -76,21 +76,23 @@ def with_enough_effort(
 
 
 def _recheck(
-    problem: Problem, learner: Leader, setting: Setting, key: Array, seeds: int, rounds: int, play_all: bool
+    problem: Problem, learner: Leader, setting: Setting, key: Array, seeds: range, rounds: int, play_all: bool
 ) -> tuple[Audit, _Rechecked]:
     edges = np.linspace(0, problem.rounds, min(rounds, problem.rounds) + 1).round().astype(int)
-    sampled = np.random.default_rng(jax.random.key_data(key).tolist()).integers(edges[:-1], edges[1:])
+    sampled = np.random.default_rng([*jax.random.key_data(key).tolist(), seeds.start]).integers(
+        edges[:-1], edges[1:]
+    )
     solves = np.full(problem.rounds, play_all, np.int32)
     solves[sampled] = 2
     auditor = Auditor(learner, stronger_than(learner.search), jax.device_put(solves))
     batched = Batched(_one_seed, (problem, auditor, setting, History.empty(problem), key), _WIDTH)
 
     def job(numbers: np.ndarray, device: object) -> _Rechecked:
-        run = batched(numbers, device)
+        run = batched(numbers + seeds.start, device)
         gaps, shifts, norms = (part[:, sampled].astype(np.float64) for part in run[:3])
-        return _Rechecked(gaps, shifts, norms, run.losses, run.sequence if seeds == _LEAST_SEEDS else None)
+        return _Rechecked(gaps, shifts, norms, run.losses, run.sequence if seeds == _PILOT_SEEDS else None)
 
-    run = joined(list(in_chunks(job, seeds, batched.width)))
+    run = joined(list(in_chunks(job, len(seeds), batched.width)))
     return Audit(sampled, np.diff(edges), *run[:3]), run
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -64,9 +64,9 @@ class Comparator:
             search = tuned_jit(_on_shared_sequence, jax.default_backend())
             self.shared = jax.device_get(search(self._arguments, problem, key))
 
-    def __call__(self, sequences: PyTree, device: Any = None) -> Hindsight:
+    def __call__(self, sequences: PyTree) -> Hindsight:
         """The result for a batch of seeds, given their sequences."""
-        return self.shared or self.batched(sequences, device)
+        return self.shared or self.batched(sequences)
 
     @cached_property
     def batched(self) -> Batched:

@@ -44,7 +44,8 @@ class Experiment:
         if comparator is not None:
             checks.instance("comparator", comparator, Oracle, "fj.oracles.MultiStart(starts=256)")
         self.problem, self.key, self.audit = problem.checked(), root_key(key), audit
-        self.comparator = Comparator(self.problem, learners, comparator, self.key)
+        self._comparator_for = partial(Comparator, self.problem, oracle=comparator, key=self.key)
+        self._learners, self.comparator = list(learners), self._comparator_for(learners)
         if self.comparator.shared:
             raise_first_fault(problem.rounds, 0, in_domain=self.comparator.shared.bad_loss)
 
@@ -59,12 +60,16 @@ class Experiment:
     ) -> Result:
         problem, domain = self.problem, self.problem.domain
         learner, setting = self.prepare(given)
+        # A comparator per seed is a light search, which must keep ahead of the effort that the pilot chose.
+        comparator = (
+            self.comparator if self.comparator.shared else self._comparator_for([*self._learners, learner])
+        )
         arguments = (problem, learner, setting, History.empty(problem), self.key)
         batched = Batched(_recorded if record_actions else _unrecorded, arguments, chunk_width(seeds))
         with tqdm(desc=name, total=seeds, unit="seed", delay=2, leave=False, disable=not progress) as bar:
-            played, own_best = self._play(batched, seeds, bar)
-        best, audit = self.comparator.shared or own_best, None
-        settings = self._described(learner, setting)
+            played, own_best = self._play(batched, comparator, seeds, bar)
+        best, audit = comparator.shared or own_best, None
+        settings = self._described(learner, setting, comparator)
         if self.audit and isinstance(learner, Leader):
             audit = audit_run(problem, learner, setting, self.key, seeds, counted=learner is not given)
             settings["oracle_source"] = "given" if learner is given else "effort chosen by a pilot"
@@ -80,13 +85,15 @@ class Experiment:
             actions=domain.unflatten(played.actions) if record_actions else None,
         )
 
-    def _play(self, batched: Batched, seeds: int, bar: tqdm) -> tuple[Play, Hindsight]:
+    def _play(
+        self, batched: Batched, comparator: Comparator, seeds: int, bar: tqdm
+    ) -> tuple[Play, Hindsight]:
         """Every seed's play, and its own comparator if it has one."""
-        rounds, comparator = self.problem.rounds, None if self.comparator.shared else self.comparator.batched
+        rounds, search = self.problem.rounds, None if comparator.shared else comparator.batched
 
         def job(numbers: np.ndarray, device: Any) -> tuple[Play, Hindsight | None]:
             played = batched(numbers, device)
-            best = comparator(played.sequence, device) if comparator else None
+            best = search(played.sequence, device) if search else None
             in_domain = best.bad_loss if best else rounds
             raise_first_fault(rounds, int(numbers[0]), in_domain, played.bad_loss, played.bad_action)
             return played._replace(sequence=None), best
@@ -101,14 +108,16 @@ class Experiment:
     def _least_loss(self, sequences: PyTree) -> np.ndarray:
         return self.comparator(sequences).losses.on_host()[..., -1]
 
-    def _described(self, learner: Learner, setting: Setting) -> dict[str, float | str]:
+    def _described(
+        self, learner: Learner, setting: Setting, comparator: Comparator
+    ) -> dict[str, float | str]:
         described = {"learner": type(learner).__name__, **learner.describe(setting)}
         if learner.needs_lipschitz and setting.lipschitz is not None:
             described |= {"lipschitz": setting.lipschitz, "lipschitz_source": lipschitz_source(self.problem)}
         high, low = jax.random.key_data(self.key).tolist()
         return described | {
-            "comparator": str(self.comparator.oracle),
-            "proof": self.comparator.proof,
+            "comparator": str(comparator.oracle),
+            "proof": comparator.proof,
             "key": high << 32 | low,
             "precision": str(checks.float_type()),
             "device": jax.local_devices()[0].device_kind,

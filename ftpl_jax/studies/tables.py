@@ -2,6 +2,7 @@
 
 import glob
 import math
+import re
 from pathlib import Path
 
 import duckdb
@@ -43,6 +44,9 @@ def read_columns(path: Path, columns: list[str], decimal: str = ".", encoding: s
                 table[i, j] = _number(row[place], decimal)
             except ValueError as error:
                 raise ValueError(f"{path}, data row {i + 1}, column {columns[j]!r}: {error}") from None
+    labelled_total = any(re.search(r"\b(totals?|sum)\b", cell, re.IGNORECASE) for cell in body[-1])
+    if labelled_total and np.isclose(table[-1], table[:-1].sum(0), rtol=1e-2).any():
+        raise ValueError(f"{path}, data row {len(body)} is a row of totals, not a round; delete it")
     return table
 
 
@@ -52,7 +56,7 @@ def _cells(path: Path, encoding: str) -> list[Row]:
         raise FileNotFoundError(f"the data file {path} does not exist")
     query = (
         "FROM read_csv(?, encoding=?, header=false, all_varchar=true, null_padding=true, comment='', "
-        "sample_size=-1, parallel=false)"
+        "sample_size=-1, parallel=false, strict_mode=false)"
     )
     try:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
