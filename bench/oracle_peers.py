@@ -59,7 +59,8 @@ def on_all_cores(solve, arguments, sigmas):
         )
 
     points, seconds = timed(run)
-    return points, (min(seconds, timed(run)[1]) if seconds < 0.5 else seconds) / len(sigmas)
+    repeats = min(int(0.5 / seconds), 20)  # short runs are noisy
+    return points, min([seconds] + [timed(run)[1] for _ in range(repeats)]) / len(sigmas)
 
 
 def our_solve(oracle, objective, row):

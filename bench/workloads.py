@@ -78,7 +78,7 @@ def _softplus_bump(x, z):
 
 YARDSTICK = {"wells-1d": wells(1, 2048), "wells-2d": wells(2, 1024), "classifier-16d": classifier(16, 512)}
 
-# Losses and sizes that the kernels were not tuned on.
+# Other losses and sizes. Of these, only the two classifiers had a say in how the kernels are arranged.
 HELD_OUT = {
     "wells-2d-short": wells(2, 64),
     "wells-3d": wells(3, 700),

@@ -113,7 +113,11 @@ def test_a_saved_result_comes_back_whole_and_opens_in_xarray(tmp_path):
 def test_a_stored_file_of_format_1_still_opens():
     result = fj.load(Path(__file__).parent / "data" / "format-1.nc")
     assert (result.name, result.rounds, result.seeds, result.settings["eta"]) == ("FTPL", 24, 4, 2.0)
-    chex.assert_shape(result.comparator.point, (2,))
+    assert result.regret == pytest.approx((3.5526244, 0.0762511, 3.3099595, 3.7954419), abs=1e-6)
+    assert result.comparator[1:] == pytest.approx((-5.7312317, -5.7313843))
+    chex.assert_shape(
+        [result.comparator.point, result.actions, result.audit.gaps], [(2,), (4, 24, 2), (8, 24)]
+    )
 
 
 def test_other_files_are_refused(tmp_path, monkeypatch):
