@@ -79,7 +79,7 @@ def trace(fn: Callable[[PyTree], Any], domain: Domain, oracle: MultiStart, *, ke
 
 def _as_objective(fn: Callable[[PyTree], Any], domain: Domain, key: int) -> History:
     problem = Problem(_OneRound(fn), domain, data=np.zeros((1, 0)))
-    return History.empty(problem, 16384, key).add(np.zeros(0))
+    return History.empty(problem, 16384, checks.whole("key", key, least=0)).add(np.zeros(0))
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def audit_run(
     """
     oracle, horizon = learner.search, problem.rounds
     solves = int(_BUDGET * seeds * horizon * oracle.evaluations / stronger_than(oracle).evaluations)
-    audited = max(_LEAST_SEEDS, solves // horizon // _WIDTH * _WIDTH)
+    audited = max(_LEAST_SEEDS, min(solves // horizon, seeds) // _WIDTH * _WIDTH)
     rounds = int(np.clip(solves // audited, min(_PILOT_ROUNDS if counted else 4, horizon), horizon))
     return _recheck(
         problem, learner, setting, key, range(audited), rounds, problem.adversary.adaptive or oracle.warm

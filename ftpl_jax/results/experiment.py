@@ -48,6 +48,7 @@ class Experiment:
         self._learners, self.comparator = list(learners), self._comparator_for(learners)
         if self.comparator.shared:
             raise_first_fault(problem.rounds, 0, in_domain=self.comparator.shared.bad_loss)
+            _proved(self.comparator.shared)  # a contradicted constant is reported before the long work
 
     def prepare(self, learner: Learner) -> tuple[Learner, Setting]:
         setting = setting_for(self.problem, learner, self.key)
