@@ -20,7 +20,7 @@ class Recheck(NamedTuple):
 
     gap: Array  # how much lower a perturbed value the stronger search found
     sigma_norm: Array  # l1
-    point: Array  # the stronger search's, if it did better, and otherwise the one played
+    point: Array  # the stronger search's; it counts only where the gap is positive
 
 
 class Auditor(Learner):
@@ -43,9 +43,8 @@ class Auditor(Learner):
         domain, oracles = past.domain, (self.learner.search, self.strong)
 
         def solve(oracle: Oracle) -> tuple[Array, Array, Array]:
-            action, info = self.learner._with(oracle=oracle).act(
-                state, past, key
-            )  # the same key, so the same sigma
+            # The same key, so the same sigma.
+            action, info = self.learner._with(oracle=oracle).act(state, past, key)
             return domain.flatten(action), info.value, jnp.abs(info.sigma).sum()
 
         def fill(which: Array, found: PyTree) -> PyTree:
@@ -60,7 +59,7 @@ class Auditor(Learner):
         # Two searches that end in one basin differ by rounding, and so do two that break a tie differently.
         better = values[1] < values[0] - 4 * rounding(values[0])
         gap = jnp.where(better, values[0] - values[1], 0)
-        return domain.unflatten(points[0]), Recheck(gap, norms[0], jnp.where(better, points[1], points[0]))
+        return domain.unflatten(points[0]), Recheck(gap, norms[0], points[1])
 
     def update(self, state: PyTree, action: PyTree, round_loss: RoundLoss) -> PyTree:
         return self.learner.update(state, action, round_loss)

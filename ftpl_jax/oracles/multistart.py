@@ -100,9 +100,9 @@ class MultiStart(Oracle):
     def trace(self, objective: Objective, sigma: Array | None, key: Array) -> Trace:
         """Every point that the first pass tries before polishing, with leading axes `[steps + 1, starts]`."""
         starts = self._starts(objective, sigma, key, jnp.int32(0))
-        rule = self._chosen_rule() or Spectral()
-        points = rule.path(tilt(objective, sigma), starts, self.steps)
-        values = lax.map(lambda columns: tilt(objective, sigma).probe(columns, "values").values, points)
+        tilted = tilt(objective, sigma)
+        points = self._rule(Spectral()).path(tilted, starts, self.steps)
+        values = lax.map(lambda columns: tilted.probe(columns, "values").values, points)
         return Trace(objective.domain.unflatten(points.mT), values)
 
     def __str__(self) -> str:
@@ -120,22 +120,22 @@ class MultiStart(Oracle):
 
     def _starts(self, objective: Objective, sigma: Array | None, key: Array, number: Array) -> Array:
         if self.screen:
-            return self._screened(objective, sigma, self._chosen_rule() or Spectral(), number)
+            return self._screened(objective, sigma, self._rule(Spectral()), number)
         return objective.domain.sample(jax.random.fold_in(key, number), self.starts)
 
     def _best_descent(self, objective: Objective, sigma: Array | None, starts: Array) -> tuple[Array, Array]:
-        domain, chosen = objective.domain, self._chosen_rule()
-        points, values = descend(chosen or Spectral(), objective, sigma, starts, self.steps)
+        points, values = descend(self._rule(Spectral()), objective, sigma, starts, self.steps)
         if self._polishes:
             finalists = lax.top_k(-values, min(self._finalists, len(values)))[1]
-            rule = chosen or (VariableMetric() if domain.dim <= _LARGEST_METRIC else Spectral())
+            rule = self._rule(VariableMetric() if objective.domain.dim <= _LARGEST_METRIC else Spectral())
             points, values = descend(rule, objective, sigma, points[:, finalists], self.polish)
         return points[:, values.argmin()], values.min()
 
-    def _chosen_rule(self) -> StepRule | None:
+    def _rule(self, default: StepRule) -> StepRule:
+        """The steps that the user chose, if any."""
         if self.step_size is not None:
             return FixedStep(self.step_size)
-        return None if self.optimizer is None else OptaxStep(self.optimizer)
+        return default if self.optimizer is None else OptaxStep(self.optimizer)
 
     def _screened(self, objective: Objective, sigma: Array | None, rule: StepRule, number: Array) -> Array:
         domain, cells = objective.domain, min(4 * self.starts, 64 + self.starts)
