@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^vP"
-_DASHES = ("-", "--", ":", "-.")
+DASHES = ("-", "--", ":", "-.")
 
 
 def regret_curves(
@@ -25,13 +25,13 @@ def regret_curves(
     spread: np.ndarray | None = None,
 ) -> "Axes":
     """Draw each curve with its interval. `spread` holds a lone curve's 5% and 95% quantiles over seeds."""
-    ax = _axes(ax)
+    ax = axes(ax)
     scale = 1 / checkpoints if average else 1
     for name, curve in curves.items():
-        cycle, colour = divmod(len(ax.lines), len(_COLOURS))
-        band = partial(ax.fill_between, checkpoints, color=_COLOURS[colour], linewidth=0)
-        dashes = _DASHES[cycle % len(_DASHES)]
-        ax.plot(checkpoints, scale * curve.mean, dashes, color=_COLOURS[colour], label=_literal(name))
+        cycle, colour = divmod(len(ax.lines), len(COLOURS))
+        band = partial(ax.fill_between, checkpoints, color=COLOURS[colour], linewidth=0)
+        dashes = DASHES[cycle % len(DASHES)]
+        ax.plot(checkpoints, scale * curve.mean, dashes, color=COLOURS[colour], label=literal(name))
         band(scale * curve.low, scale * curve.high, alpha=0.35)
         if spread is not None:
             band(*scale * spread, alpha=0.12, label="middle 90% of seeds")
@@ -45,11 +45,11 @@ def pareto(
     points: Mapping[str, tuple[float, float]], front: Sequence[tuple[float, float]], ax: "Axes | None"
 ) -> "Axes":
     """Draw labelled (seconds, gap) points, and steps through those on the front."""
-    ax = _axes(ax)
+    ax = axes(ax)
     ax.step(*zip(*front, strict=True), where="post", color="0.7", linewidth=1)
     for index, (label, point) in enumerate(points.items()):
-        marker, colour = _MARKERS[index % len(_MARKERS)], _COLOURS[index % len(_COLOURS)]
-        ax.plot(*point, marker, color=colour, label=_literal(label), clip_on=False)
+        marker, colour = _MARKERS[index % len(_MARKERS)], COLOURS[index % len(COLOURS)]
+        ax.plot(*point, marker, color=colour, label=literal(label), clip_on=False)
     ax.set_yscale("symlog", linthresh=min((gap for _, gap in points.values() if gap > 0), default=1))
     ax.set(xscale="log", xlabel="seconds per solve", ylabel="mean gap")
     ax.set_ylim(bottom=0)
@@ -57,7 +57,7 @@ def pareto(
     return ax
 
 
-def _axes(ax: "Axes | None") -> "Axes":
+def axes(ax: "Axes | None") -> "Axes":
     if ax is None:
         import matplotlib.pyplot as plt  # slow to import, and only plots need it
 
@@ -66,6 +66,6 @@ def _axes(ax: "Axes | None") -> "Axes":
     return ax
 
 
-def _literal(label: str) -> str:
+def literal(label: str) -> str:
     """Matplotlib reads $...$ as mathematics, and hides labels that begin with an underscore."""
     return (" " if label.startswith("_") else "") + label.replace("$", r"\$")
