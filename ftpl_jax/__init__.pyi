@@ -1,9 +1,10 @@
-from . import adversaries, catalog, oracles, theory
+from . import adversaries, catalog, games, optim, oracles, theory, training
 from .components import static
 from .cumulative import History
 from .domains import Ball, Box, Domain, Finite, Simplex
 from .engine.streams import Streams
-from .learners import FTL, FTPL, OFTPL, Learner, guesses, noise
+from .learners import FTL, FTPL, FTRL, OFTPL, OGD, OMD, Hedge, Learner, OptimisticOGD, guesses, noise
+from .losses import Features
 from .oracles import Minimum, minimize
 from .problem import Problem
 from .results.audit import Audit
@@ -18,18 +19,24 @@ from .setting import Setting
 __all__ = [
     "FTL",
     "FTPL",
+    "FTRL",
     "OFTPL",
+    "OGD",
+    "OMD",
     "Audit",
     "Ball",
     "Box",
     "Comparison",
     "Domain",
     "Estimate",
+    "Features",
     "Finite",
+    "Hedge",
     "History",
     "Learner",
     "Minimum",
     "NonFiniteLossError",
+    "OptimisticOGD",
     "OracleBenchmark",
     "Problem",
     "Result",
@@ -40,13 +47,16 @@ __all__ = [
     "benchmark_oracles",
     "catalog",
     "compare",
+    "games",
     "guesses",
     "load",
     "minimize",
     "noise",
+    "optim",
     "oracles",
     "prepare",
     "simulate",
     "static",
     "theory",
+    "training",
 ]

@@ -14,7 +14,7 @@ def float_type() -> np.dtype:
     return np.dtype(jax.dtypes.canonicalize_dtype(np.float64))
 
 
-def positive(name: str, value: Any, or_zero: bool = False) -> Any:
+def positive(name: str, value: Any, or_zero: bool = False, most: float = np.inf) -> Any:
     """Return a positive finite number as a float. Traced values cannot be checked and pass through."""
     if isinstance(value, jax.core.Tracer):
         return value
@@ -22,6 +22,8 @@ def positive(name: str, value: Any, or_zero: bool = False) -> Any:
         raise TypeError(f"{name} must be one number, got {value!r}")
     if not (0 < value < np.inf or (or_zero and value == 0)):
         raise ValueError(f"{name} must be positive{' or 0' * or_zero} and finite, got {value}")
+    if value > most:
+        raise ValueError(f"{name} must be at most {most}, got {value}")
     return float(value)
 
 

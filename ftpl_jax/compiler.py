@@ -1,5 +1,6 @@
 """`jax.jit` with the options that suit this library's loops. No global setting is touched."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -18,6 +19,11 @@ _CPU_OPTIONS: dict[str, Any] = {
 @cache
 def tuned_jit(function: Callable[..., Any], platform: str) -> Any:
     return jax.jit(function, compiler_options=_cpu_options() if platform == "cpu" else None)
+
+
+def calls_library(program: str) -> bool:
+    """Whether a program's text calls LAPACK or an FFT. On a CPU, two such calls at once can deadlock."""
+    return bool(re.search(r'["@]lapack_| fft\(|stablehlo\.fft', program))
 
 
 @cache

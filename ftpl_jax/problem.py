@@ -22,6 +22,7 @@ class Problem(Component):
 
     Args:
         loss: `loss(x, z) -> scalar` for one action and one round's data, written with `jax.numpy`.
+            Or a `Features`.
         domain: The action set.
         data: A fixed sequence: an array, or a tuple or dict of arrays, whose leading axis is the round.
         adversary: A source of data, in place of `data`.
@@ -63,6 +64,7 @@ class Problem(Component):
             adversary=adversary,
             rounds=_horizon(adversary, rounds),
             lipschitz=None if lipschitz is None else checks.positive("lipschitz", lipschitz),
+            _z_layout=None,
         )
         self._set(**vars(self.checked()))
 
@@ -73,17 +75,22 @@ class Problem(Component):
     @property
     def setting(self) -> Setting:
         """What to pass to `learner.init`."""
-        return Setting(self.domain, self.rounds, self.lipschitz)
+        return Setting(self.loss, self.rounds, self.lipschitz, z_layout=self._z_layout)
 
     @property
     def z_shapes(self) -> PyTree:
         """The shapes and types of one round's data."""
-        leaves, structure = self._z_layout
-        return structure.unflatten(leaves)
+        return self.setting.z_shapes
 
     def round_loss(self, z: PyTree) -> RoundLoss:
         """The loss of a round whose data is `z`, as a function of the action."""
-        return RoundLoss(self.loss, jax.tree.map(jnp.asarray, z))
+        return self.setting.round_loss(z)
+
+    def replace(self, **changes: Any) -> "Problem":
+        """A problem with some of the constructor's arguments changed."""
+        source = {} if "data" in changes else {"adversary": self.adversary, "rounds": self.rounds}
+        loss = {"loss": self.loss.function, "domain": self.domain, "context": self.loss.context}
+        return Problem(**(loss | source | {"lipschitz": self.lipschitz} | changes))
 
     def checked(self) -> Self:
         """Check the problem against the precision in force and what the user's functions do now."""
@@ -116,13 +123,13 @@ def check_resolution(domain: Domain) -> None:
 
 
 def _horizon(adversary: Adversary, rounds: int | None) -> int:
-    if not isinstance(adversary, Fixed):
-        if rounds is None:
+    if rounds is None:
+        if adversary.rounds is None:
             raise ValueError("an adversary needs rounds=T, the number of rounds to play")
-        return checks.whole("rounds", rounds)
-    if rounds is not None and checks.whole("rounds", rounds) > adversary.rounds:
+        return adversary.rounds
+    if checks.whole("rounds", rounds) > (adversary.rounds or rounds):
         raise ValueError(f"rounds is {rounds}, but data has only {adversary.rounds} rounds")
-    return adversary.rounds if rounds is None else int(rounds)
+    return int(rounds)
 
 
 def _first_round(adversary: Adversary, setting: Setting, key: Array) -> PyTree:

@@ -1,18 +1,158 @@
-"""Rates from the regret bounds."""
+"""Regret bounds, and the rates that minimise them. All bounds are on the expected cumulative regret.
+
+T is `rounds`, d is `dim`, D is the domain's l-infinity `diameter`, and L is one round's Lipschitz constant
+in the l1 norm. The upper bounds are proved for a constant rate.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from scipy.special import gammaln
+
+Numbers = Any  # a number or an array
+
+# The powers of T in the bounds that their papers state without constants.
+AGH_EXPONENT, SN_OPTIMISTIC_EXPONENT = 2 / 3, 1 / 2
 
 
-def tuned_rate(dim: int, squared_lipschitz: Array | float, density: float = 1.0, reach: float = 1.0) -> Array:
-    """The rate that minimises the bound `eta * density * d^2 D S / 2 + d D reach / eta`.
+def tuned_rate(rounds: Numbers, widths: Numbers, lipschitz: Numbers, density: float = 1, reach: float = 1) -> Array:
+    """The rate for each coordinate that minimises `derived_bound` with an exact oracle.
+
+    On a cube, for exponential noise, it is `sqrt(2 / (d T)) / L`, and the bound is `L D d^1.5 sqrt(2 T)`.
 
     Args:
-        dim: The dimension d.
-        squared_lipschitz: S, the sum over rounds of the squared Lipschitz constants: T L^2 for FTPL.
-        density: The largest density of the noise at rate 1.
+        rounds: The horizon.
+        widths: The domain's extent in each coordinate.
+        lipschitz: One constant, or one for each coordinate.
+        density: The noise's largest density at rate 1.
         reach: The larger of the means of the noise's positive and negative parts at rate 1.
 
-    For exponential noise this is `sqrt(2 / (d T)) / L`, and the bound is `L D d^1.5 sqrt(2 T)`.
+    Example:
+        >>> fj.theory.tuned_rate(100, [2, 2], lipschitz=0.5).round(3).tolist() == 2 * [jnp.float32(0.2)]
+        True
     """
-    return jnp.sqrt(2 * reach / (density * dim * squared_lipschitz))
+    sways = jnp.asarray(widths) * lipschitz
+    shares = jnp.cbrt(jnp.maximum(sways / sways.max(), 1e-9))
+    return shares * jnp.sqrt(2 * reach / (density * rounds * jnp.sum(shares**2))) / lipschitz
+
+
+def sn_rate(rounds: int, dim: int, lipschitz: Numbers) -> Numbers:
+    """`1 / (L sqrt(125 d T))`, which minimises `sn_bound` with an exact oracle."""
+    return 1 / (lipschitz * math.sqrt(125 * dim * rounds))
+
+
+def agh_rate(rounds: int) -> float:
+    """`T^(-2/3)`, the rate of Agarwal, Gonen and Hazan (2019)."""
+    return rounds ** (-2 / 3)
+
+
+def hedge_rate(rounds: int, loss_range: Numbers, log_actions: float) -> Numbers:
+    """`sqrt(8 log_actions / T) / M`. `log_actions` is ln n for n actions, and d ln T on a box."""
+    return math.sqrt(8 * max(log_actions, math.log(2)) / rounds) / loss_range
+
+
+def derived_bound(
+    rounds: int,
+    eta: Numbers,
+    widths: Numbers,
+    lipschitz: Numbers,
+    *,
+    density: float = 1,
+    reach: float = 1,
+    gap: float = 0,
+    guess_errors: Numbers = None,
+) -> float:
+    """This library's bound for FTPL and OFTPL, for any noise with independent coordinates.
+
+    On a cube it is `sum K_t / 2 + d D reach / eta + sum sqrt(2 K_t gap)`, with
+    `K_t = eta density d^2 D L_t^2`, and for OFTPL `gap T` more. docs/theory.md has the proof.
+
+    Args:
+        rounds: The horizon.
+        eta: The rate, or one for each coordinate.
+        widths: The domain's extent in each coordinate.
+        lipschitz: One constant, or one for each coordinate.
+        density: The noise's largest density at rate 1.
+        reach: The larger of the means of the noise's positive and negative parts at rate 1.
+        gap: The oracle's mean gap, or `alpha + beta E|sigma|_1`.
+        guess_errors: For OFTPL: L_t, the Lipschitz constant of g_t - f_t, as one number or one per round.
+
+    Example:
+        >>> round(fj.theory.derived_bound(200, eta=0.1, widths=[1], lipschitz=1), 6)
+        20.0
+    """
+    widths, eta, optimistic = np.asarray(widths, float), np.asarray(eta, float), guess_errors is not None
+    shares = np.broadcast_to(np.divide(guess_errors, np.max(lipschitz)) if optimistic else 1.0, rounds)
+    curvatures = density * (np.sum(np.multiply(lipschitz, np.sqrt(eta * widths))) * shares) ** 2
+    inexact = np.sqrt(2 * curvatures * gap).sum() + gap * rounds * optimistic
+    return float(curvatures.sum() / 2 + reach * np.sum(widths / eta) + inexact)
+
+
+def sn_bound(
+    rounds: Numbers, eta: float, dim: int, diameter: float, lipschitz: float, alpha: float = 0, beta: float = 0
+) -> Numbers:
+    """Suggala and Netrapalli's (2020) bound for FTPL with exponential noise, with their proof's constants.
+
+    `T (125 eta L^2 d^2 D + 1.05 (alpha + beta d / eta) + 2 beta d L) + d D / eta`
+    """
+    inexact = 1.05 * (alpha + beta * dim / eta) + 2 * beta * dim * lipschitz
+    return rounds * (125 * eta * lipschitz**2 * dim**2 * diameter + inexact) + dim * diameter / eta
+
+
+def hedge_bound(
+    rounds: Numbers, eta: float, dim: int, diameter: float, lipschitz: float, loss_range: float
+) -> Numbers:
+    """Hedge on a box (Krichene et al. 2015): `M^2 eta T / 8 + L d D + d ln(T) / eta`, for losses of range M."""
+    return finite_hedge_bound(rounds, eta, 1, loss_range) + dim * (lipschitz * diameter + np.log(rounds) / eta)
+
+
+def finite_hedge_bound(rounds: Numbers, eta: float, actions: int, loss_range: float) -> Numbers:
+    """Hedge on n actions: `M^2 eta T / 8 + ln(n) / eta`."""
+    return loss_range**2 * eta * rounds / 8 + math.log(actions) / eta
+
+
+def optimistic_ogd_bound(eta: float, distance: float, squared_errors: Numbers) -> Numbers:
+    """For convex losses: `|x_1 - u|^2 / (2 eta) + eta / 2 * sum |g_t - h_{t-1}|^2`, given that sum."""
+    return distance**2 / (2 * eta) + eta / 2 * squared_errors
+
+
+def number_guessing_bound(rounds: Numbers) -> Numbers:
+    """FTL on squared distances in [0, 1]: `4 + 4 ln T`."""
+    return 4 + 4 * np.log(rounds)
+
+
+def deterministic_lower_bound(rounds: Numbers, diameter: float, lipschitz: float = 1) -> Numbers:
+    """`L D T / 8`: the least that `Foreseeing` with tents forces on any deterministic learner."""
+    return lipschitz * diameter * rounds / 8
+
+
+def random_signs_regret(rounds: Numbers, dim: int = 1, diameter: float = 1, lipschitz: float = 1) -> Numbers:
+    """`(d L D / 2) E|sum of T signs|`: every learner's regret against `RandomSigns` on a cube.
+
+    So no learner's worst case is lower.
+
+    Example:
+        >>> round(float(fj.theory.random_signs_regret(100)), 5)
+        3.97946
+    """
+    pairs = (np.asarray(rounds) + 1) // 2
+    walk = 2 * np.exp(gammaln(pairs + 0.5) - gammaln(pairs)) / math.sqrt(math.pi)
+    return dim * lipschitz * diameter * walk / 2
+
+
+def worst_linear_regret(rounds: int, eta: float, cdf: Callable[[Array], Array]) -> float:
+    """FTPL's greatest expected regret on [0, 1] over all sequences of the losses +x and -x.
+
+    `cdf` is that of the noise at rate 1. The method is dynamic programming over the cumulative slope.
+    """
+    slopes = np.arange(-rounds, rounds + 1.0)
+    at_top = 1 - np.asarray(cdf(jnp.asarray(eta * slopes)), float)
+    worst = np.maximum(-slopes, 0)
+    for _ in range(rounds):
+        at_top = at_top[1:-1]
+        worst = np.maximum(worst[2:] + at_top, worst[:-2] - at_top)
+    return float(worst[0])

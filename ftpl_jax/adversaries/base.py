@@ -21,6 +21,11 @@ class Adversary(Component, ABC):
         """Whether all seeds meet the same data."""
         return False
 
+    @property
+    def rounds(self) -> int | None:
+        """How many rounds it has data for, or None if it never runs out."""
+        return None
+
     def init(self, setting: Setting, learner: Component | None, key: Array) -> PyTree:
         """The state before round 1. `learner` is the opponent's definition, or None in a dry run."""
         return None

@@ -27,6 +27,9 @@ class RunningSum(NamedTuple):
         total = rounded + residue
         return RunningSum(total, residue - (total - rounded))
 
+    def scaled(self, factor: Array | float) -> "RunningSum":
+        return RunningSum(factor * self.total, factor * self.residue)
+
     def on_host(self) -> np.ndarray:
         """The sum in float64, with the digits of both parts."""
         return np.asarray(self.total, np.float64) + np.asarray(self.residue, np.float64)

@@ -13,14 +13,15 @@ from ftpl_jax.cumulative import summation
 from ftpl_jax.cumulative.bounds import ranges_over_boxes
 from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.cumulative.lanes import lanewise
-from ftpl_jax.cumulative.objective import Objective, Ranges, Wanted
-from ftpl_jax.cumulative.pool import spread_points
+from ftpl_jax.cumulative.objective import Past, Ranges, Wanted
+from ftpl_jax.cumulative.pool import candidate_pool, spread_points
 from ftpl_jax.cumulative.terms import Terms
 from ftpl_jax.domains import Domain
 from ftpl_jax.problem import Problem
+from ftpl_jax.setting import Setting
 
 
-class History(Objective):
+class History(Past):
     """The sum of the losses so far: the `past` that learners are given. `past(x)` is its value.
 
     Beside the data it keeps running sums at a pool of candidate points. When a round's data has the
@@ -40,18 +41,15 @@ class History(Objective):
     spread: int = static()  # how many of the pool's first columns stay where they are
 
     @classmethod
-    def empty(cls, problem: Problem, candidates: int = 1024, scramble: int = 0) -> "History":
+    def empty(cls, problem: Problem | Setting, candidates: int = 1024, scramble: int = 0) -> "History":
         """The past before round 1, with a pool of about `candidates` points, a power of 2."""
-        return _empty(problem, spread_points(problem.domain.cube_dim, candidates, scramble))
+        setting = problem.setting if isinstance(problem, Problem) else problem
+        unit = spread_points(setting.domain.cube_dim, candidates, scramble)
+        return _empty(setting._with(lipschitz=None, slopes=None), unit)
 
     @property
     def domain(self) -> Domain:
         return self.terms.loss.domain
-
-    @property
-    def latest(self) -> PyTree:
-        """The data of the last round added."""
-        return self.terms.latest
 
     @property
     def is_finite(self) -> Array:
@@ -60,17 +58,22 @@ class History(Objective):
 
     @jax.jit
     def add(self, z: PyTree, weight: Array | float = 1.0) -> Self:
-        """The past after one more round, whose data is `z`."""
-        z = self._as_stored(z)
-        past = self.plus(z, weight)._with(rounds=self.rounds + 1)
-        point = as_point(self.domain, z)
-        return past if point is None else past._consider(point)
+        z = self.terms.conformed(z)
+        past, point = super().add(z, weight), as_point(self.domain, z)
+        return past if point is None or self.pool.shape[1] == self.spread else past._consider(point)
 
     def plus(self, z: PyTree, weight: Array | float = 1.0) -> Self:
-        """This sum with an extra term `weight * loss(., z)` that is not a round, such as a guess."""
-        z = self._as_stored(z)
-        sums = self.pool_sums.add(weight * summation.one_round(self.terms.loss, self.pool, z))
+        z = self.terms.conformed(z)
+        sums = self.pool_sums.add(weight * summation.one_round(self.terms.source, self.pool, z))
         return self._with(terms=self.terms.append(z, weight), pool_sums=sums)
+
+    def cleared(self) -> Self:
+        """This history with no rounds in it."""
+        emptied = self.scaled(0.0)
+        return emptied._with(rounds=0 * self.rounds, terms=emptied.terms.rewound())
+
+    def scaled(self, factor: Array | float) -> Self:
+        return self._with(terms=self.terms.scaled(factor), pool_sums=self.pool_sums.scaled(factor))
 
     def evaluate(self, points: Array, wanted: Wanted = "both") -> tuple[Array, Array]:
         total = partial(summation.weighted_sum, wanted=wanted)
@@ -78,16 +81,13 @@ class History(Objective):
 
     @property
     def weight(self) -> Array:
-        return jnp.abs(self.terms.weights).sum()
+        return self.terms.mass
 
     def ranges(self, low: Array, centres: Array, high: Array) -> Ranges:
         return ranges_over_boxes(self.terms, low, centres, high)
 
     def candidates(self) -> tuple[Array, Array]:
         return self.pool, self.pool_sums.total
-
-    def _as_stored(self, z: PyTree) -> PyTree:
-        return jax.tree.map(lambda stored, leaf: jnp.asarray(leaf, stored.dtype), self.terms.data, z)
 
     def _consider(self, point: Array) -> Self:
         """Reservoir sampling, by a hash of the round's number: the pool depends on the past alone."""
@@ -108,17 +108,13 @@ class History(Objective):
 
 
 @jax.jit
-def _empty(problem: Problem, unit: Array) -> History:
-    domain, spread = problem.domain, unit.shape[1]
-    holds_points = jax.eval_shape(as_point, domain, problem.z_shapes) is not None
-    middle, inner = domain.middle[:, None], domain.from_cube(unit)
-    # Perturbed minima often lie on the edge: odd columns are spread over twice the volume and projected.
-    stretched = domain.project(middle + 2 ** (1 / domain.dim) * (inner - middle))
-    pool = jnp.where(jnp.arange(spread) % 2 == 1, stretched, inner)
-    # The centre comes first so that it wins ties.
-    pool = jnp.hstack([middle, pool[:, 1:], jnp.tile(middle, spread // 4 * holds_points)])
-    terms = Terms.empty(problem.loss, problem.z_shapes, problem.rounds)
-    return History(terms.count, terms, pool, RunningSum.zeros(pool.shape[1:]), spread)
+def _empty(setting: Setting, unit: Array) -> History:
+    domain, spread = setting.domain, unit.shape[1]
+    holds_points = jax.eval_shape(as_point, domain, setting.z_shapes) is not None
+    room_for_data = jnp.tile(domain.middle[:, None], spread // 4 * holds_points)
+    pool = jnp.hstack([candidate_pool(domain, unit), room_for_data])
+    terms = Terms.empty(setting.loss, setting.z_shapes, setting.rounds)
+    return History(jnp.int32(0), terms, pool, RunningSum.zeros(pool.shape[1:]), spread)
 
 
 def as_point(domain: Domain, z: PyTree) -> Array | None:

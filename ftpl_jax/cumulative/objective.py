@@ -1,14 +1,14 @@
 """What an oracle needs from the function that it minimises."""
 
 from abc import ABC, abstractmethod
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from ftpl_jax.components import Component, PyTree
 from ftpl_jax.domains import Domain
-from ftpl_jax.intervals import Interval
+from ftpl_jax.intervals import Interval, NoRuleError
 
 Wanted = Literal["values", "gradients", "both"]
 
@@ -40,13 +40,13 @@ class Objective(Component, ABC):
         """The values `[n]` and gradients `[dim, n]`. What is not wanted comes back as zeros."""
 
     @property
-    @abstractmethod
     def weight(self) -> Array:
-        """How many times one round's Lipschitz constant it has at most."""
+        """How many times one round's Lipschitz constant it has at most. May raise `NoRuleError`."""
+        raise NoRuleError("the objective is not a plain sum of losses")
 
-    @abstractmethod
     def ranges(self, low: Array, centres: Array, high: Array) -> Ranges:
         """Proved bounds over boxes, by interval arithmetic. May raise `NoRuleError`."""
+        raise NoRuleError("the objective is not a plain sum of losses")
 
     @abstractmethod
     def candidates(self) -> tuple[Array, Array]:
@@ -63,3 +63,19 @@ class Objective(Component, ABC):
         objective, fixed = lax.stop_gradient((self, vector))
         values, gradients = objective.evaluate(fixed[:, None])
         return values[0] + jnp.sum(gradients[:, 0] * (vector - fixed))
+
+
+class Past(Objective):
+    """A cumulative loss that grows round by round."""
+
+    @abstractmethod
+    def plus(self, z: PyTree, weight: Array | float = 1.0) -> Self:
+        """This sum with an extra term `weight * loss(., z)` that is not a round, such as a guess."""
+
+    @abstractmethod
+    def scaled(self, factor: Array | float) -> Self:
+        """This sum with every term's weight multiplied by `factor`."""
+
+    def add(self, z: PyTree, weight: Array | float = 1.0) -> Self:
+        """The past after one more round, whose data is `z`."""
+        return self.plus(z, weight)._with(rounds=self.rounds + 1)

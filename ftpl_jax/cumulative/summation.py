@@ -139,9 +139,11 @@ def _as_matrices(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
     losses = jax.vmap(jax.vmap(terms.loss.at_vector, (None, -1)), (0, None))
 
     def block_sum(rows: Array, data: PyTree, weights: Array) -> Sums:
-        return _only(
-            term.wanted, lambda x: ((values := (losses(x, data) * weights).sum(1)).sum(), values), rows
-        )
+        def weighted(rows: Array) -> Sums:
+            values = jnp.matmul(losses(rows, data), weights, precision="highest")
+            return values.sum(), values
+
+        return _only(term.wanted, weighted, rows)
 
     rows = points.T
     tuned = partial(programs.tuned(block_sum, rows, *terms.block(terms.count, block)), rows)

@@ -8,7 +8,8 @@ from jax import Array, lax
 
 from ftpl_jax import checks
 from ftpl_jax.components import Component, PyTree, static
-from ftpl_jax.losses import Loss
+from ftpl_jax.cumulative.compensated import RunningSum
+from ftpl_jax.losses import Features, Loss
 
 LONGEST_BLOCK = 64
 
@@ -22,11 +23,13 @@ class Terms(Component):
     count: Array
     room: int = static()
 
-    @classmethod
-    def empty(cls, loss: Loss, z_shapes: PyTree, room: int) -> Self:
+    @staticmethod
+    def empty(loss: Loss, z_shapes: PyTree, room: int) -> "Terms":
+        if isinstance(loss.function, Features):
+            return _Coefficients.zero(loss, loss.function, z_shapes)
         padded = room + _longest_block(room) - 1
         data = jax.tree.map(lambda z: jnp.zeros((*z.shape, padded), z.dtype), z_shapes)
-        return cls(loss, data, jnp.zeros(padded, checks.float_type()), jnp.zeros((), jnp.int32), room)
+        return Terms(loss, data, jnp.zeros(padded, checks.float_type()), jnp.zeros((), jnp.int32), room)
 
     @property
     def longest_block(self) -> int:
@@ -38,9 +41,25 @@ class Terms(Component):
         return jax.tree.map(lambda leaf: leaf[..., jnp.maximum(self.count - 1, 0)], self.data)
 
     @property
-    def sequence(self) -> PyTree:
-        """The data, with the rounds on the leading axis."""
-        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf[..., : self.room], -1, 0), self.data)
+    def source(self) -> Loss:
+        """The loss whose data `append` takes."""
+        return self.loss
+
+    @property
+    def mass(self) -> Array:
+        """The sum of the weights' sizes."""
+        return jnp.abs(self.weights).sum()
+
+    def conformed(self, z: PyTree) -> PyTree:
+        """`z` in the types that are stored."""
+        return jax.tree.map(lambda stored, leaf: jnp.asarray(leaf, stored.dtype), self.data, z)
+
+    def scaled(self, factor: Array | float) -> Self:
+        return self._with(weights=factor * self.weights)
+
+    def rewound(self) -> Self:
+        """The same storage, to be filled again from its start once all weights are 0."""
+        return self._with(count=0 * self.count)
 
     def block(self, start: Array, length: int) -> tuple[PyTree, Array]:
         """The data and weights of consecutive terms. Those not in use have weight 0."""
@@ -59,6 +78,49 @@ class Terms(Component):
         weight = jnp.where(self.count < self.room, weight, jnp.nan)
         weights = self.weights.at[jnp.minimum(self.count, self.room - 1)].set(weight)
         return self._with(data=jax.tree.map(store, self.data, z), weights=weights, count=self.count + 1)
+
+
+class _Coefficients(Terms):
+    """Any number of losses that are linear in features, as one term whose data is their coefficients' sum."""
+
+    original: Loss
+    residue: Array
+    total_weight: Array
+
+    @classmethod
+    def zero(cls, loss: Loss, function: Features, z_shapes: PyTree) -> Self:
+        theta = jax.eval_shape(lambda z: jnp.asarray(loss.in_context(function.coefficients, z)), z_shapes)
+        summed = loss._with(function=Features(_as_given, function.features))
+        data, residue = RunningSum.zeros((*theta.shape, 1))
+        return cls(summed, data, jnp.ones(1), jnp.int32(1), 1, loss, residue, jnp.zeros(()))
+
+    @property
+    def source(self) -> Loss:
+        return self.original
+
+    @property
+    def mass(self) -> Array:
+        return self.total_weight
+
+    def conformed(self, z: PyTree) -> PyTree:
+        return jax.tree.map(jnp.asarray, z)
+
+    def scaled(self, factor: Array | float) -> Self:
+        data, residue = RunningSum(self.data, self.residue).scaled(factor)
+        return self._with(data=data, residue=residue, total_weight=abs(factor) * self.total_weight)
+
+    def rewound(self) -> Self:
+        return self
+
+    def append(self, z: PyTree, weight: Array | float) -> Self:
+        assert isinstance(self.original.function, Features)
+        theta = jnp.asarray(self.original.in_context(self.original.function.coefficients, z), self.data.dtype)
+        data, residue = RunningSum(self.data, self.residue).add(weight * theta[..., None])
+        return self._with(data=data, residue=residue, total_weight=self.total_weight + abs(weight))
+
+
+def _as_given(coefficients: Array, *context: PyTree) -> Array:
+    return coefficients
 
 
 def _longest_block(room: int) -> int:

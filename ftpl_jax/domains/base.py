@@ -60,6 +60,16 @@ class Domain(Component, ABC):
         return self.furthest(-axes).diagonal(), self.furthest(axes).diagonal()
 
     @property
+    def l1_diameter(self) -> Array:
+        """An upper bound on the l1 distance between two actions."""
+        return self.widths.sum()
+
+    @property
+    def reach(self) -> Array | float:
+        """An upper bound on the Euclidean distance from the centre to an action."""
+        return jnp.linalg.norm(self.widths) / 2
+
+    @property
     def cube_dim(self) -> int:
         """The dimension of the unit cube that `from_cube` maps."""
         return self.dim

@@ -96,6 +96,14 @@ class Ball(Domain):
         return self.dim + 1
 
     @property
+    def l1_diameter(self) -> Array:
+        return self.widths[0] * self.dim**0.5
+
+    @property
+    def reach(self) -> Array | float:
+        return self.radius
+
+    @property
     def middle(self) -> Array:
         return jnp.asarray(self.origin)
 
@@ -144,6 +152,14 @@ class Simplex(Domain):
     @property
     def widths(self) -> Array:
         return jnp.ones(self.dim)
+
+    @property
+    def l1_diameter(self) -> Array:
+        return jnp.asarray(2.0)
+
+    @property
+    def reach(self) -> Array | float:
+        return 1.0
 
     def project(self, points: Array) -> Array:
         # A shift changes nothing, and keeps the digits that matter after a long step.

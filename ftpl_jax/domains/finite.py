@@ -43,6 +43,15 @@ class Finite(Domain):
     def widths(self) -> Array:
         return jnp.ptp(self.members, 1)
 
+    @property
+    def l1_diameter(self) -> Array:
+        from_first = jnp.abs(self.members - self.members[:, :1]).sum(0).max()
+        return jnp.minimum(self.widths.sum(), 2 * jnp.minimum(from_first, jnp.abs(self.members).sum(0).max()))
+
+    @property
+    def reach(self) -> Array:
+        return jnp.linalg.norm(self.members - self.middle[:, None], axis=0).max()
+
     def project(self, points: Array) -> Array:
         return self._chosen(jnp.sum((self.members[..., None] - points[:, None]) ** 2, 0).argmin(0))
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ftpl_jax.components import PyTree
-from ftpl_jax.cumulative import History
+from ftpl_jax.cumulative import Past
 from ftpl_jax.learners import Leader, Learner
 from ftpl_jax.losses import RoundLoss
 from ftpl_jax.oracles import Oracle
@@ -39,7 +39,7 @@ class Auditor(Learner):
     def init(self, setting: Setting, key: Array) -> PyTree:
         return self.learner.init(setting, key)
 
-    def act(self, state: PyTree, past: History, key: Array) -> tuple[PyTree, Recheck]:
+    def act(self, state: PyTree, past: Past, key: Array) -> tuple[PyTree, Recheck]:
         domain, oracles = past.domain, (self.learner.search, self.strong)
 
         def solve(oracle: Oracle) -> tuple[Array, Array, Array]:

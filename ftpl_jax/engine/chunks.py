@@ -1,11 +1,10 @@
 """Spreads seeds over cores and devices, a chunk at a time."""
 
 import os
-import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from functools import cache
+from functools import cache, partial
 from queue import SimpleQueue
 from threading import Lock
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ftpl_jax.compiler import tuned_jit
+from ftpl_jax.compiler import calls_library, tuned_jit
 from ftpl_jax.components import PyTree
 
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 256, 16384
@@ -47,7 +46,7 @@ class Batched:
             if not excess or self.width == 1:
                 break
             self.width = max(self.width >> int(excess).bit_length(), 1)
-        self._turn = _LIBRARY_LOCK if _calls_library(self._by_device[device][0]) else nullcontext()
+        self._turn = _LIBRARY_LOCK if calls_library(self._by_device[device][0].as_text()) else nullcontext()
 
     def __call__(self, rows: PyTree, device: Any = None) -> PyTree:
         """The results as NumPy arrays, with the rows in front."""
@@ -78,25 +77,36 @@ def chunk_width(seeds: int) -> int:
     return min(most, 1 << (-(-seeds // len(_workers())) - 1).bit_length())
 
 
-def in_chunks(
-    job: Callable[[np.ndarray, Any], PyTree], seeds: int, width: int
-) -> Generator[PyTree, None, None]:
-    """Yield `job(seed numbers, device)` in order. Closing the iterator cancels the chunks not yet begun."""
+def in_parallel(jobs: Sequence[Callable[[Any], PyTree]]) -> Generator[PyTree, None, None]:
+    """Yield each `job(device)` in order. Closing the iterator cancels the jobs not yet begun."""
     idle: SimpleQueue[Any] = SimpleQueue()
     for device in _workers():
         idle.put(device)
     x64 = jax.config.read("jax_enable_x64")
 
-    def run(first: int) -> PyTree:
+    def run(job: Callable[[Any], PyTree]) -> PyTree:
         device = idle.get()
         try:
             with jax.enable_x64(x64):  # the caller's setting may be local to its thread
-                return job(np.arange(first, min(first + width, seeds), dtype=np.uint32), device)
+                return job(device)
         finally:
             idle.put(device)
 
     with ThreadPoolExecutor(idle.qsize()) as pool:
-        yield from pool.map(run, range(0, seeds, width))
+        yield from pool.map(run, jobs)
+
+
+def in_chunks(job: Callable[[np.ndarray, Any], PyTree], seeds: int, width: int) -> PyTree:
+    """`job(seed numbers, device)` for all the seeds, `width` at a time."""
+    numbers = np.arange(seeds, dtype=np.uint32)
+    return joined(list(in_parallel([partial(job, numbers[i : i + width]) for i in range(0, seeds, width)])))
+
+
+def run_on(device: Any, function: Callable[..., PyTree], *arguments: PyTree, takes_turns: bool) -> PyTree:
+    """Compile and call `function`, and return NumPy arrays. `takes_turns` is for a loss that calls a library."""
+    with _LIBRARY_LOCK if takes_turns else nullcontext(), jax.default_device(device):
+        placed = arguments if device == jax.local_devices()[0] else jax.device_put(arguments, device)
+        return jax.device_get(tuned_jit(function, device.platform)(*placed))
 
 
 def joined(chunks: list[PyTree]) -> PyTree:
@@ -110,10 +120,6 @@ def _workers() -> list[Any]:
         return devices
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return [devices[i % len(devices)] for i in range(max(cores, len(devices)))]
-
-
-def _calls_library(compiled: Any) -> bool:
-    return bool(re.search(r'custom_call_target="lapack_| fft\(', compiled.as_text()))
 
 
 def _budget(device: Any) -> int:

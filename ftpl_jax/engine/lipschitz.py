@@ -8,7 +8,7 @@ from jax import Array, lax
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.history import as_point
-from ftpl_jax.cumulative.pool import spread_points
+from ftpl_jax.cumulative.pool import probe_points
 from ftpl_jax.engine.chunks import Batched
 from ftpl_jax.engine.rounds import draw_sequence, play
 from ftpl_jax.engine.streams import pilot_key
@@ -30,22 +30,25 @@ def setting_for(problem: Problem, learner: Learner, root: Array) -> Setting:
         return problem.setting
     adversary = problem.adversary
     if adversary.one_sequence:
-        estimate = float(_on_drawn_sequence(problem, root, 0))
+        slopes = np.asarray(_on_drawn_sequence(problem, root, 0))
     else:
-        estimate = max(
-            float(_on_drawn_sequence(problem, pilot_key(root), seed)) for seed in range(_PILOT_SEEDS)
-        )
+        slopes = np.max([_on_drawn_sequence(problem, pilot_key(root), seed) for seed in range(_PILOT_SEEDS)], 0)
     if adversary.adaptive:
-        provisional = problem.setting._with(lipschitz=estimate or 1.0)
+        provisional = problem.setting._with(lipschitz=float(slopes.max()) or 1.0)
         arguments = (problem, learner, provisional, History.empty(problem), pilot_key(root))
         pilot = Batched(_on_pilot_run, arguments, _PILOT_SEEDS)
-        estimate = max(estimate, float(pilot(np.arange(_PILOT_SEEDS, dtype=np.uint32)).max()))
+        slopes = np.maximum(slopes, pilot(np.arange(_PILOT_SEEDS, dtype=np.uint32)).max(0))
+    estimate, widths = float(slopes.max()), np.asarray(problem.domain.widths)
     if estimate == 0:
         raise ValueError(
-            "eta=None needs a Lipschitz constant, but every sampled gradient is zero or undefined; "
+            "a rate from theory needs a Lipschitz constant, but every sampled gradient is zero or undefined; "
             "give the learner an eta, or the Problem a lipschitz"
         )
-    return problem.setting._with(lipschitz=estimate)
+    if np.ptp(widths) == 0 or not (sway := (slopes * widths).max()):
+        return problem.setting._with(lipschitz=estimate)
+    # Unequal sides suggest unequal units, in which one constant would drown the long coordinates in noise.
+    floor = 1e-3 * sway / np.where(widths > 0, widths, widths.max())
+    return problem.setting._with(lipschitz=estimate, slopes=np.minimum(np.maximum(slopes, floor) / estimate, 1))
 
 
 def lipschitz_source(problem: Problem) -> str:
@@ -67,8 +70,9 @@ def _on_pilot_run(
 
 
 def _steepest_gradient(problem: Problem, sequence: PyTree) -> Array:
+    """The largest slope found along each coordinate."""
     domain = problem.domain
-    inner = domain.from_cube(jnp.asarray(spread_points(domain.cube_dim, _PROBES)))
+    inner = probe_points(domain, _PROBES)
     spread = jnp.hstack([inner, domain.furthest(inner[:, ::4] - domain.middle[:, None])])
 
     def steepest(z: PyTree) -> Array:
@@ -78,7 +82,7 @@ def _steepest_gradient(problem: Problem, sequence: PyTree) -> Array:
             probes = jnp.hstack(
                 [spread, domain.project(point[:, None] + nearness * (inner - point[:, None]))]
             )
-        return jnp.abs(problem.round_loss(z).gradients(probes)).max()
+        return jnp.abs(problem.round_loss(z).gradients(probes)).max(1)
 
     chosen = jnp.linspace(0, problem.rounds - 1, min(problem.rounds, _MOST_ROUNDS)).round().astype(int)
-    return lax.map(steepest, jax.tree.map(lambda leaf: leaf[chosen], sequence)).max()
+    return lax.map(steepest, jax.tree.map(lambda leaf: leaf[chosen], sequence)).max(0)

@@ -57,7 +57,7 @@ def play(
     adversary, domain, marks = problem.adversary, problem.domain, checkpoints(problem.rounds)
     ours, theirs = Streams(key, seed), Streams(key, 0 if adversary.one_sequence else seed)
 
-    def round_step(carry: _Carry, t: Array) -> tuple[_Carry, tuple[Array, PyTree]]:
+    def round_step(carry: _Carry, t: Array) -> tuple[_Carry, tuple[PyTree, Array, PyTree]]:
         last_action = domain.unflatten(carry.last_point)
         adversary_state, z = adversary.step(carry.adversary_state, last_action, t, theirs.adversary_step(t))
         action, info = learner.act(carry.learner_state, carry.past, ours.learner_act(t))
@@ -72,7 +72,7 @@ def play(
             curve=jax.tree.map(lambda curve, part: curve.at[slot].set(part), carry.curve, total),
             bad_loss=first_time(carry.bad_loss, t, ~jnp.isfinite(total.total)),
             bad_action=first_time(carry.bad_action, t, _outside(domain, point)),
-        ), (point, info)
+        ), (round_loss.z, point, info)
 
     start = _Carry(
         learner_state=learner.init(setting, ours.learner_init),
@@ -85,7 +85,7 @@ def play(
         bad_action=jnp.asarray(problem.rounds),
     )
     end, traces = lax.scan(round_step, start, jnp.arange(problem.rounds))
-    return Play(end.curve, end.bad_loss, end.bad_action, end.past.terms.sequence, *traces)
+    return Play(end.curve, end.bad_loss, end.bad_action, *traces)
 
 
 def draw_sequence(problem: Problem, key: Array, seed: int | Array) -> PyTree:

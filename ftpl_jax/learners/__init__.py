@@ -1,6 +1,9 @@
 """Online learners as pure functions."""
 
 from ftpl_jax.learners.base import Learner
-from ftpl_jax.learners.leaders import FTL, FTPL, OFTPL, Leader
+from ftpl_jax.learners.gradient import OGD, OMD, OptimisticOGD
+from ftpl_jax.learners.hedge import Hedge
+from ftpl_jax.learners.leaders import FTL, FTRL, Leader
+from ftpl_jax.learners.perturbed import FTPL, OFTPL
 
-__all__ = ["FTL", "FTPL", "OFTPL", "Leader", "Learner"]
+__all__ = ["FTL", "FTPL", "FTRL", "OFTPL", "OGD", "OMD", "Hedge", "Leader", "Learner", "OptimisticOGD"]

@@ -6,7 +6,7 @@ from typing import Any
 from jax import Array
 
 from ftpl_jax.components import Component, PyTree
-from ftpl_jax.cumulative import History
+from ftpl_jax.cumulative import History, Past
 from ftpl_jax.losses import RoundLoss
 from ftpl_jax.setting import Setting
 
@@ -24,18 +24,22 @@ class Learner(Component, ABC):
         """What an adversary is shown."""
         return self
 
+    def empty_past(self, setting: Setting) -> History:
+        """The `past` of round 1, for whoever runs a copy of this learner."""
+        return History.empty(setting)
+
     def init(self, setting: Setting, key: Array) -> PyTree:
         """The state before round 1."""
         return None
 
     @abstractmethod
-    def act(self, state: Any, past: History, key: Array) -> tuple[PyTree, PyTree]:
+    def act(self, state: Any, past: Past, key: Array) -> tuple[PyTree, PyTree]:
         """This round's action, and anything worth reporting about it."""
 
     def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> PyTree:
         """The state after seeing this round's loss."""
         return state
 
-    def describe(self, setting: Setting) -> dict[str, float | str]:
+    def describe(self, setting: Setting) -> dict[str, Any]:
         """The settings in force, to be printed and stored with a result."""
         return {}

@@ -1,26 +1,22 @@
-"""Follow the Leader and its perturbed and optimistic forms."""
+"""Learners that play what an oracle finds, and the two that add no noise."""
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ftpl_jax import checks, theory
+from ftpl_jax import checks
 from ftpl_jax.components import PyTree
-from ftpl_jax.cumulative import History, Objective
-from ftpl_jax.cumulative.compensated import RunningSum
-from ftpl_jax.cumulative.pool import spread_points
+from ftpl_jax.cumulative import Extended, Objective, Past
 from ftpl_jax.learners.base import Learner
-from ftpl_jax.learners.guesses import Guess, Last
-from ftpl_jax.learners.noise import Exponential, Noise
+from ftpl_jax.learners.gradient import descent_rate, gradient_at
+from ftpl_jax.learners.rates import Pace, Rated
 from ftpl_jax.losses import RoundLoss
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.oracles.multistart import default_oracle
 from ftpl_jax.setting import Setting
-
-_PROBES = 64  # points at which a guess's gradient is compared with the loss's
 
 
 class LeaderInfo(NamedTuple):
@@ -28,22 +24,6 @@ class LeaderInfo(NamedTuple):
 
     sigma: Array
     value: Array
-
-
-class GuessError(NamedTuple):
-    """The running measure of how wrong the guesses were."""
-
-    lipschitz: Array
-    gradients: Array  # of the current guess, at the probes
-    squares: RunningSum  # 1 + the sum of (L_s / L)^2
-    rounds: Array
-
-
-class PerturbedState(NamedTuple):
-    eta: Array
-    kept_noise: Array | None  # the one draw at rate 1, without resampling
-    last_point: Array  # for an oracle that starts warm
-    error: GuessError | None = None
 
 
 class Leader(Learner):
@@ -60,8 +40,8 @@ class Leader(Learner):
         """The oracle in force."""
         return default_oracle() if self.oracle is None else self.oracle
 
-    def describe(self, setting: Setting) -> dict[str, float | str]:
-        return {"oracle": str(self.search)}
+    def describe(self, setting: Setting) -> dict[str, Any]:
+        return {"oracle": str(self.search)} | super().describe(setting)
 
 
 class FTL(Leader):
@@ -77,140 +57,60 @@ class FTL(Leader):
     def update(self, state: Array, action: PyTree, round_loss: RoundLoss) -> Array:
         return round_loss.loss.domain.flatten(action)
 
-    def act(self, state: Array, past: History, key: Array) -> tuple[PyTree, LeaderInfo]:
+    def act(self, state: Array, past: Past, key: Array) -> tuple[PyTree, LeaderInfo]:
         leader, domain = self.search.solve_from(state, past, None, key), past.domain
         point = jnp.where(past.rounds > 0, domain.flatten(leader.point), domain.middle)
         return domain.unflatten(point), LeaderInfo(jnp.zeros_like(point), leader.value)
 
 
-class FTPL(Leader):
-    """Follow the Perturbed Leader: x_t = argmin F_{t-1}(x) - <sigma_t, x>.
-
-    From Suggala and Netrapalli (2020), "Online Non-Convex Learning: Following the Perturbed Leader is
-    Optimal".
-
-    Args:
-        eta: The noise's rate, so a larger eta is less noise. None takes `sqrt(2 / (d T)) / L`.
-        noise: The law of sigma.
-        oracle: The search for the minimum. With None, `simulate` chooses its effort.
-        resample: Draw sigma afresh each round. One sigma per seed is unsafe against adaptive adversaries.
-
-    Example:
-        >>> problem = fj.Problem(lambda x, z: x @ z, fj.Box(0, 1, dim=2), data=jnp.ones((8, 2)))
-        >>> learner, key = fj.FTPL(eta=0.5), jax.random.key(0)
-        >>> action, info = learner.act(learner.init(problem.setting, key), fj.History.empty(problem), key)
-        >>> action.tolist()
-        [1.0, 1.0]
-    """
-
-    eta: float | None = None
-    noise: Noise = dataclasses.field(default_factory=Exponential, kw_only=True)
-    resample: bool = dataclasses.field(default=True, kw_only=True, metadata={"static": True})
-
-    def __post_init__(self) -> None:
-        if self.eta is not None:
-            self._set(eta=checks.positive("eta", self.eta))
-        checks.instance("noise", self.noise, Noise, "fj.noise.Exponential()")
-        super().__post_init__()
-
-    @property
-    def needs_lipschitz(self) -> bool:
-        return self.eta is None
-
-    def init(self, setting: Setting, key: Array) -> PerturbedState:
-        kept = None if self.resample else self.noise.sample(key, setting.domain.dim)
-        return PerturbedState(
-            jnp.asarray(self._first_rate(setting), checks.float_type()), kept, setting.domain.middle
-        )
-
-    def act(self, state: PerturbedState, past: History, key: Array) -> tuple[PyTree, LeaderInfo]:
-        noise_key, oracle_key = jax.random.split(key)
-        draw = self.noise.sample(noise_key, past.domain.dim) if state.kept_noise is None else state.kept_noise
-        sigma = draw / state.eta
-        leader = self.search.solve_from(state.last_point, self._followed(past), sigma, oracle_key)
-        return leader.point, LeaderInfo(sigma, leader.value)
-
-    def update(self, state: PerturbedState, action: PyTree, round_loss: RoundLoss) -> PerturbedState:
-        return state._replace(last_point=round_loss.loss.domain.flatten(action))
-
-    def describe(self, setting: Setting) -> dict[str, float | str]:
-        return {
-            "eta": float(self._first_rate(setting)),
-            "eta_source": "from theory" if self.eta is None else "given",
-            "noise": type(self.noise).__name__ + (", fresh each round" if self.resample else ", drawn once"),
-        } | super().describe(setting)
-
-    def _followed(self, past: History) -> Objective:
-        return past
-
-    def _planned_rounds(self, setting: Setting) -> int:
-        return setting.rounds
-
-    def _first_rate(self, setting: Setting) -> Array | float:
-        if self.eta is not None:
-            return self.eta
-        if setting.lipschitz is None:
-            raise ValueError(
-                "eta=None needs a Lipschitz constant: give one to the Problem, or take the setting from "
-                "fj.prepare(problem, learner), which estimates it"
-            )
-        return self._rate(setting.domain.dim, self._planned_rounds(setting)) / setting.lipschitz
-
-    def _rate(self, dim: int, squares: Array | float) -> Array:
-        """The tuned rate for L = 1. Dividing by L afterwards avoids squaring a very large or small L."""
-        return theory.tuned_rate(dim, squares, self.noise.density, self.noise.reach)
+class _RegularisedState(NamedTuple):
+    pace: Pace
+    last_point: Array
+    gradient_sum: Array
 
 
-class OFTPL(FTPL):
-    """Optimistic FTPL: x_t = argmin F_{t-1}(x) + g_t(x) - <sigma_t, x>, where g_t guesses f_t.
+class FTRL(Rated, Leader):
+    """Follow the Regularised Leader: x_t = argmin F_{t-1}(x) + regulariser(x) / eta.
 
     Args:
-        eta: The noise's rate. None takes `sqrt(2 / (d (L^2 + L_1^2 + ... + L_{t-1}^2)))` in round t, where
-            L_s is the Lipschitz constant of g_s - f_s, measured at fixed points.
-        guess: Makes g_t from the past.
-        noise: The law of sigma.
+        eta: A number, "theory" (OGD's rate; the default), "anytime", or a function of the round.
+        regulariser: A function of the action. The default is half its squared distance from the centre.
+        linearised: Replace each past loss by its tangent at the action played.
         oracle: The search for the minimum. With None, `simulate` chooses its effort.
-        resample: Draw sigma afresh each round.
     """
 
-    guess: Guess = dataclasses.field(default_factory=Last)
+    regulariser: Callable[[PyTree], Array] | None = dataclasses.field(
+        default=None, kw_only=True, metadata={"static": True}
+    )
+    linearised: bool = dataclasses.field(default=False, kw_only=True, metadata={"static": True})
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.instance("guess", self.guess, Guess, "fj.guesses.Last()")
+        Rated.__post_init__(self)
+        Leader.__post_init__(self)
 
-    def init(self, setting: Setting, key: Array) -> PerturbedState:
-        state = super().init(setting, key)
-        if self.eta is not None:
-            return state
-        lipschitz, gradients = (
-            jnp.asarray(setting.lipschitz, state.eta.dtype),
-            jnp.zeros((setting.domain.dim, _PROBES)),
-        )
-        return state._replace(
-            error=GuessError(lipschitz, gradients, RunningSum.zeros().add(jnp.ones(())), jnp.zeros((), int))
-        )
+    def tuned_rate(self, setting: Setting, rounds: int) -> Array:
+        return descent_rate(setting, rounds)
 
-    def update(self, state: PerturbedState, action: PyTree, round_loss: RoundLoss) -> PerturbedState:
-        state = super().update(state, action, round_loss)
-        if state.error is None:
-            return state
-        lipschitz, guessed, squares, t = state.error
-        domain = round_loss.loss.domain
-        probes = domain.from_cube(jnp.asarray(spread_points(domain.cube_dim, _PROBES)))
-        observed = round_loss.gradients(probes)
-        squares = squares.add((jnp.abs(guessed - observed).max() / lipschitz) ** 2)
-        error = GuessError(lipschitz, self.guess.next_gradients(guessed, observed, t), squares, t + 1)
-        return state._replace(eta=self._rate(domain.dim, squares.total) / lipschitz, error=error)
+    def init(self, setting: Setting, key: Array) -> _RegularisedState:
+        middle = setting.domain.middle
+        return _RegularisedState(self.first_pace(setting), middle, jnp.zeros_like(middle))
 
-    def describe(self, setting: Setting) -> dict[str, float | str]:
-        described = super().describe(setting) | {"guess": type(self.guess).__name__}
-        if self.eta is None:
-            described["eta_source"] = "from theory in round 1, then falling with the guess's error"
-        return described
+    def act(self, state: _RegularisedState, past: Past, key: Array) -> tuple[PyTree, LeaderInfo]:
+        domain, zero = past.domain, jnp.zeros_like(state.last_point)
+        if self.linearised and self.regulariser is None and self.oracle is None:
+            point = domain.project((domain.middle - state.pace.eta * state.gradient_sum)[:, None])[:, 0]
+            return domain.unflatten(point), LeaderInfo(zero, self._extra(state, domain, domain.unflatten(point)))
+        losses: Objective = past.scaled(0.0) if self.linearised else past
+        objective = Extended(losses, FTRL._extra, self, state, domain)
+        leader = self.search.solve_from(state.last_point, objective, None, key)
+        return leader.point, LeaderInfo(zero, leader.value)
 
-    def _followed(self, past: History) -> Objective:
-        return self.guess.added_to(past)
+    def update(self, state: _RegularisedState, action: PyTree, round_loss: RoundLoss) -> _RegularisedState:
+        point = round_loss.loss.domain.flatten(action)
+        total = state.gradient_sum + gradient_at(round_loss, point) if self.linearised else state.gradient_sum
+        return _RegularisedState(self.next_pace(state.pace), point, total)
 
-    def _planned_rounds(self, setting: Setting) -> int:
-        return 1
+    def _extra(self, state: _RegularisedState, domain: Any, action: PyTree) -> Array:
+        offset = domain.flatten(action) - domain.middle
+        penalty = jnp.sum(offset**2) / 2 if self.regulariser is None else self.regulariser(action)
+        return penalty / state.pace.eta + jnp.sum(state.gradient_sum * offset)

@@ -1,16 +1,24 @@
 """Laws of the perturbation sigma."""
 
-from abc import ABC, abstractmethod
+import math
 from typing import ClassVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array
+from jax.scipy import special
 
+from ftpl_jax import checks
 from ftpl_jax.components import Component
 
+__all__ = ["CentredUniform", "Exponential", "Gaussian", "Gumbel", "Laplace", "Logistic", "Noise", "Uniform"]
 
-class Noise(Component, ABC):
+
+class Noise(Component):
     """A law with independent coordinates, given at rate 1. A learner divides each draw by its eta.
+
+    A law of your own defines `quantile`, or else `sample`. Sobol points need `quantile`, the exact law in one
+    dimension needs `cdf` too, and a rate from theory needs the two attributes.
 
     Attributes:
         density: The law's largest density.
@@ -20,16 +28,101 @@ class Noise(Component, ABC):
     density: ClassVar[float]
     reach: ClassVar[float]
 
-    @abstractmethod
+    def quantile(self, levels: Array) -> Array:
+        """The inverse of `cdf`, for levels strictly between 0 and 1."""
+        raise TypeError(f"the noise {type(self).__name__} must define quantile or sample")
+
+    def cdf(self, sigma: Array) -> Array:
+        """The probability that one coordinate is at most `sigma`."""
+        raise TypeError(f"the noise {type(self).__name__} defines no cdf")
+
     def sample(self, key: Array, dim: int) -> Array:
         """One draw, a vector of length `dim`."""
+        least = jnp.finfo(checks.float_type()).eps / 2
+        return self.quantile(jnp.maximum(jax.random.uniform(key, (dim,)), least))
+
+    def gives(self, name: str) -> bool:
+        """Whether the method `name` belongs to this law, and not to a parent whose draws it has changed."""
+        for kind in type(self).__mro__:
+            if vars(kind).keys() & {name, "quantile", "sample"}:
+                return kind is not Noise and name in vars(kind)
+        return False
 
 
 class Exponential(Noise):
     """At rate eta, P(sigma >= s) = exp(-eta s): the noise of Suggala and Netrapalli (2020)."""
 
-    density = 1.0
-    reach = 1.0
+    density, reach = 1.0, 1.0
+
+    def quantile(self, levels: Array) -> Array:
+        return -jnp.log1p(-levels)
+
+    def cdf(self, sigma: Array) -> Array:
+        return -jnp.expm1(-jnp.maximum(sigma, 0))
+
+
+class Uniform(Noise):
+    """Uniform on [0, 1 / eta]: the noise of Kalai and Vempala (2005)."""
+
+    density, reach = 1.0, 1 / 2
+
+    def quantile(self, levels: Array) -> Array:
+        return levels
+
+    def cdf(self, sigma: Array) -> Array:
+        return jnp.clip(sigma, 0, 1)
+
+
+class CentredUniform(Noise):
+    """Uniform on an interval of length 1 / eta around 0. No law has a smaller bound."""
+
+    density, reach = 1.0, 1 / 8
+
+    def quantile(self, levels: Array) -> Array:
+        return levels - 0.5
+
+    def cdf(self, sigma: Array) -> Array:
+        return jnp.clip(sigma + 0.5, 0, 1)
+
+
+class Laplace(Noise):
+    """The density is proportional to exp(-eta |s|)."""
+
+    density, reach = 1 / 2, 1 / 2
+
+    def quantile(self, levels: Array) -> Array:
+        return jnp.sign(0.5 - levels) * jnp.log(2 * jnp.minimum(levels, 1 - levels))
+
+    def cdf(self, sigma: Array) -> Array:
+        return 0.5 - jnp.sign(sigma) * jnp.expm1(-jnp.abs(sigma)) / 2
+
+
+class Logistic(Noise):
+    """P(sigma <= s) = 1 / (1 + exp(-eta s))."""
+
+    density, reach = 1 / 4, math.log(2)
+
+    def quantile(self, levels: Array) -> Array:
+        return special.logit(levels)
+
+    def cdf(self, sigma: Array) -> Array:
+        return special.expit(sigma)
+
+
+class Gaussian(Noise):
+    """Normal, with mean 0 and standard deviation 1 / eta."""
+
+    density = reach = 1 / math.sqrt(2 * math.pi)
+
+    def quantile(self, levels: Array) -> Array:
+        return special.ndtri(levels)
+
+    def cdf(self, sigma: Array) -> Array:
+        return special.ndtr(sigma)
+
+
+class Gumbel(Noise):
+    """One draw for each action of a `Finite` set, not for each coordinate. FTPL is then exactly Hedge."""
 
     def sample(self, key: Array, dim: int) -> Array:
-        return jax.random.exponential(key, (dim,))
+        return jax.random.gumbel(key, (dim,))

@@ -12,7 +12,7 @@ from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.engine.auditor import Auditor
-from ftpl_jax.engine.chunks import Batched, in_chunks, joined
+from ftpl_jax.engine.chunks import Batched, in_chunks
 from ftpl_jax.engine.rounds import play
 from ftpl_jax.learners import Leader
 from ftpl_jax.oracles.multistart import default_oracle, stronger_than
@@ -92,7 +92,7 @@ def _recheck(
         gaps, shifts, norms = (part[:, sampled].astype(np.float64) for part in run[:3])
         return _Rechecked(gaps, shifts, norms, run.losses, run.sequence if seeds == _PILOT_SEEDS else None)
 
-    run = joined(list(in_chunks(job, len(seeds), batched.width)))
+    run = in_chunks(job, len(seeds), batched.width)
     return Audit(sampled, np.diff(edges), *run[:3]), run
 
 

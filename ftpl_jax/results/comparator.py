@@ -100,7 +100,7 @@ def _hindsight(
     key: Array,
     sequence: PyTree,
 ) -> Hindsight:
-    loss, rounds = empty.terms.loss, empty.terms.room
+    loss, rounds = empty.terms.source, len(jax.tree.leaves(sequence)[0])
     marks = checkpoints(rounds)
 
     def data(t: Array) -> PyTree:

@@ -100,11 +100,7 @@ class Experiment:
             return played._replace(sequence=None), best
 
         chunks = []
-        with closing(in_chunks(job, seeds, batched.width)) as stream:
-            for chunk in stream:
-                chunks.append(chunk)
-                bar.update(len(chunk[0].bad_loss))
-        return joined(chunks)
+        return in_chunks(job, seeds, batched.width)
 
     def _least_loss(self, sequences: PyTree) -> np.ndarray:
         return self.comparator(sequences).losses.on_host()[..., -1]

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from ftpl_jax import checks
 from ftpl_jax.cumulative import History
-from ftpl_jax.engine.chunks import Batched, chunk_width, in_chunks, joined
+from ftpl_jax.engine.chunks import Batched, chunk_width, in_chunks
 from ftpl_jax.engine.lipschitz import setting_for
 from ftpl_jax.engine.rounds import draw_sequence
 from ftpl_jax.learners import FTPL
@@ -107,7 +107,7 @@ def benchmark_oracles(
         seconds = np.inf
         for _ in range(2):
             start = time.perf_counter()
-            solved = [joined(list(in_chunks(stage, each, stage.width))) for stage in stages]
+            solved = [in_chunks(stage, each, stage.width) for stage in stages]
             seconds = min(seconds, time.perf_counter() - start)
         return np.concatenate(list(map(_values, pasts, solved))).astype(np.float64), seconds / (
             each * _STAGES

@@ -3,13 +3,11 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-
+from ftpl_jax.results.export import as_text, draw  # noqa: F401
 from ftpl_jax.results.result import Result
 
 _MANIFEST, _SUMMARY, PLOT = "study.json", "summary.csv", "regret.png"
@@ -42,17 +40,6 @@ def write(
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
         writer.writerows(rows)
-
-
-def draw(path: Path, plot: Callable[[Axes], Axes]) -> None:
-    figure = Figure(figsize=(6.4, 4), layout="constrained")
-    plot(figure.subplots())
-    figure.savefig(path, dpi=150)
-
-
-def as_text(label: str) -> str:
-    """A spreadsheet would run a label that begins like a formula."""
-    return "'" + label if label.lstrip().startswith(("=", "+", "-", "@")) else label
 
 
 def _as_json(manifest: Mapping[str, Any]) -> bytes:

@@ -1,0 +1,107 @@
+"""The cumulative loss on a box of few dimensions, kept as running sums on a grid."""
+
+import itertools
+from functools import partial
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ftpl_jax.components import PyTree, static
+from ftpl_jax.cumulative import summation
+from ftpl_jax.cumulative.compensated import RunningSum
+from ftpl_jax.cumulative.history import as_point
+from ftpl_jax.cumulative.objective import Past, Wanted
+from ftpl_jax.cumulative.pool import candidate_pool, spread_points
+from ftpl_jax.domains import Domain
+from ftpl_jax.losses import Loss
+
+_CANDIDATES = 1024
+
+
+class Table(Past):
+    """Values at `side` points along each coordinate, ends included, with cubic interpolation between them.
+
+    A round costs the same however many came before it. Use it only where `misfit` is small.
+    """
+
+    loss: Loss
+    nodes: Array
+    sums: RunningSum
+    side: int = static()
+
+    @staticmethod
+    @partial(jax.jit, static_argnames="side")
+    def empty(loss: Loss, side: int) -> "Table":
+        axes = jnp.linspace(*loss.domain.bounds, side, axis=1)
+        nodes = jnp.stack(jnp.meshgrid(*axes, indexing="ij")).reshape(len(axes), -1)
+        return Table(jnp.int32(0), loss, nodes, RunningSum.zeros(nodes.shape[1:]), side)
+
+    @property
+    def domain(self) -> Domain:
+        return self.loss.domain
+
+    def plus(self, z: PyTree, weight: Array | float = 1.0) -> Self:
+        return self._with(sums=self.sums.add(weight * summation.one_round(self.loss, self.nodes, z)))
+
+    def scaled(self, factor: Array | float) -> Self:
+        return self._with(sums=self.sums.scaled(factor))
+
+    def thinned(self) -> Self:
+        """A table in one dimension with every other node left out."""
+        nodes, sums = jax.tree.map(lambda part: part[..., ::2], (self.nodes, self.sums))
+        return self._with(nodes=nodes, sums=sums, side=self.side // 2 + 1)
+
+    def evaluate(self, points: Array, wanted: Wanted = "both") -> tuple[Array, Array]:
+        return self._interpolated(self.sums.total, points)
+
+    def candidates(self) -> tuple[Array, Array]:
+        pool = candidate_pool(self.domain, jnp.asarray(spread_points(self.domain.dim, _CANDIDATES)))
+        return pool, self.evaluate(pool)[0]
+
+    def misfit(self, sequence: PyTree, suspects: Array) -> Array:
+        """The worst error in interpolating any one round's loss, as a fraction of a typical round's range.
+
+        Fourth differences show kinks, jumps and ripples. A well can hide between nodes, so the error is also
+        measured at the round's own data, and at the columns of `suspects`.
+        """
+
+        def one_round(z: PyTree) -> tuple[Array, Array]:
+            values, own = summation.one_round(self.loss, self.nodes, z), as_point(self.domain, z)
+            points = suspects if own is None else jnp.hstack([suspects, self.domain.project(own[:, None])])
+            missed = self._interpolated(values, points)[0] - summation.one_round(self.loss, points, z)
+            grid = values.reshape((self.side,) * self.domain.dim)
+            bends = [jnp.abs(jnp.diff(grid, 4, axis)).max() / 24 for axis in range(grid.ndim)]
+            return jnp.max(jnp.stack([jnp.abs(missed).max(), *bends])), jnp.ptp(values)
+
+        errors, ranges = lax.map(one_round, sequence)
+        return errors.max() / ranges.mean()
+
+    def _interpolated(self, table: Array, points: Array) -> tuple[Array, Array]:
+        dim, spacing = len(points), self.domain.widths[:, None] / (self.side - 1)
+        places = (points - self.nodes[:, :1]) / spacing
+        firsts = jnp.clip(places.astype(jnp.int32) - 1, 0, self.side - 4)
+        strides = [self.side ** (dim - 1 - axis) for axis in range(dim)]
+        corner = sum(stride * first for stride, first in zip(strides, firsts, strict=True))
+        offsets = (sum(map(int.__mul__, steps, strides)) for steps in itertools.product(range(4), repeat=dim))
+        stencil = [
+            table.at[corner + offset].get(mode="promise_in_bounds", wrap_negative_indices=False)
+            for offset in offsets
+        ]
+        # Each pass removes the last axis left, and adds the derivative along it.
+        parts = [stencil]
+        for place in (places - firsts)[::-1]:
+            fits = [[_cubic(place, *part[i : i + 4]) for i in range(0, len(part), 4)] for part in parts]
+            parts = [[value for value, _ in fit] for fit in fits]
+            parts.insert(1, [slope for _, slope in fits[0]])
+        return parts[0][0], jnp.stack([slope for (slope,) in parts[1:]]) / spacing
+
+
+def _cubic(s: Array, a: Array, b: Array, c: Array, d: Array) -> tuple[Array, Array]:
+    """The value and slope at `s` of the cubic through values at 0, 1, 2 and 3, in Newton's form."""
+    first, second = b - a, ((c - b) - (b - a)) / 2
+    third = (((d - c) - (c - b)) / 2 - second) / 3
+    inner = second + (s - 2) * third
+    outer = first + (s - 1) * inner
+    return a + s * outer, outer + s * (inner + (s - 1) * third)

@@ -1,0 +1,93 @@
+"""The record of a run's decisions and finished work.
+
+A run is a sequence of decisions and of requests for rows. Both depend only on the problem, the learner, the
+options and the key, so a ledger that kept them can replay an interrupted run and extend a finished one.
+"""
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from ftpl_jax.engine.chunks import in_parallel, joined
+
+Rows = dict[str, np.ndarray]  # arrays with one leading length
+
+
+class Work(NamedTuple):
+    """A request for the first `rows` rows of a stream, such as one row for each seed."""
+
+    stream: str  # letters, digits and hyphens
+    rows: int
+    step: int  # the most rows to compute at once
+    compute: Callable[[int, int, Any], Rows]  # from the first row's number, the count and a device
+
+
+class Piece(NamedTuple):
+    """Consecutive rows of a stream that are still to be computed."""
+
+    stream: str
+    first: int
+    size: int
+    job: Callable[[Any], Rows]  # from a device
+
+
+class Ledger:
+    """Keeps everything in memory. Subclasses keep it elsewhere too, or share the work out.
+
+    Attributes:
+        pieces: The finished rows, by stream and by the number of their first row.
+    """
+
+    def __init__(self) -> None:
+        self.decisions: dict[str, Any] = {}
+        self.pieces: dict[str, dict[int, Rows]] = {}
+
+    def decided(self, name: str, decide: Callable[[], Any]) -> Any:
+        """The decision of this name, made now if it has not been. It is a value that JSON can hold."""
+        if name not in self.decisions:
+            self.decisions[name] = decide()
+        return self.decisions[name]
+
+    def gather(self, requests: Sequence[Work], title: str | None = None) -> list[Rows]:
+        """The rows requested, computing only those not yet known. A `title` asks for a progress bar."""
+        layouts = [self._layout(work) for work in requests]
+        missing = [
+            Piece(work.stream, first, size, partial(work.compute, first, size))
+            for work, layout in zip(requests, layouts, strict=True)
+            for first, size in layout
+            if first not in self.pieces[work.stream]
+        ]
+        bar = tqdm(desc=title, total=len(missing), unit="chunk", delay=2, leave=False, disable=title is None)
+        with bar, closing(self.computed(missing)) as finished:
+            for piece, rows in finished:
+                self.pieces[piece.stream][piece.first] = rows
+                bar.update()
+        return [
+            {
+                name: values[: work.rows]
+                for name, values in joined([self.pieces[work.stream][first] for first, _ in layout]).items()
+            }
+            for work, layout in zip(requests, layouts, strict=True)
+        ]
+
+    def computed(self, pieces: Sequence[Piece]) -> Generator[tuple[Piece, Rows], None, None]:
+        """Each piece with its rows, in any order."""
+        with closing(in_parallel([piece.job for piece in pieces])) as finished:
+            yield from zip(pieces, finished, strict=True)
+
+    def _layout(self, work: Work) -> list[tuple[int, int]]:
+        """The first row and size of each piece that makes up the request, known pieces where there are any."""
+        known, layout, first = self.pieces.setdefault(work.stream, {}), [], 0
+        while first < work.rows:
+            if first in known:
+                size = len(next(iter(known[first].values())))
+            else:
+                end = min(first + work.step, work.rows)
+                size = min([end, *(start for start in known if start > first)]) - first
+            layout.append((first, size))
+            first += size
+        return layout

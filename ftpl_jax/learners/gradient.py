@@ -1,0 +1,141 @@
+"""Learners that see only the gradient g_t of each loss at the action played."""
+
+import dataclasses
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ftpl_jax import checks
+from ftpl_jax.components import PyTree
+from ftpl_jax.cumulative import Past
+from ftpl_jax.domains import Domain, Finite, Simplex
+from ftpl_jax.gradient_rules import descent_step, optimistic_step
+from ftpl_jax.learners.guesses import Guess
+from ftpl_jax.learners.rates import Pace, Rated
+from ftpl_jax.losses import RoundLoss, gradients_at
+from ftpl_jax.setting import Setting
+
+
+class DescentState(NamedTuple):
+    pace: Pace
+    point: Array
+    anchor: Array  # where a lazy rule has got to before projection
+    guess: PyTree = None
+
+
+def descent_rate(setting: Setting, rounds: int) -> Any:
+    """R / (G sqrt(T)), for a domain of radius R and gradients no longer than G = L sqrt(d)."""
+    assert setting.lipschitz is not None
+    return setting.domain.reach / (setting.lipschitz * math.sqrt(setting.domain.dim * rounds))
+
+
+def gradient_at(round_loss: RoundLoss, point: Array) -> Array:
+    return round_loss.gradients(point[:, None])[:, 0]
+
+
+def _onto(domain: Domain, point: Array) -> Array:
+    return domain.project(point[:, None])[:, 0]
+
+
+class OGD(Rated):
+    """Online gradient descent from the centre: x_t = project(x_{t-1} - eta g_{t-1}).
+
+    Args:
+        eta: A number; "theory", the default, which is `R / (L sqrt(d T))` on a domain of radius R;
+            "anytime"; or a function of the round.
+
+    Example:
+        >>> problem = fj.Problem(lambda x, z: x @ z, fj.Box(0, 1), data=[[1.0], [1.0], [1.0]])
+        >>> fj.simulate(problem, fj.OGD(0.25), seeds=2).regret.mean
+        0.75
+    """
+
+    def tuned_rate(self, setting: Setting, rounds: int) -> Any:
+        return descent_rate(setting, rounds)
+
+    def init(self, setting: Setting, key: Array) -> DescentState:
+        if isinstance(setting.domain, Finite):
+            raise ValueError(f"{type(self).__name__} needs a convex domain; on a Finite set use Hedge or FTPL")
+        return DescentState(self.first_pace(setting), setting.domain.middle, setting.domain.middle)
+
+    def act(self, state: DescentState, past: Past, key: Array) -> tuple[PyTree, None]:
+        return past.domain.unflatten(state.point), None
+
+    def update(self, state: DescentState, action: PyTree, round_loss: RoundLoss) -> DescentState:
+        domain = round_loss.loss.domain
+        point = domain.flatten(action)
+        moved = self._moved(state._replace(point=point), gradient_at(round_loss, point), round_loss)
+        return moved._replace(pace=self.next_pace(state.pace))
+
+    def _moved(self, state: DescentState, gradient: Array, round_loss: RoundLoss) -> DescentState:
+        project = partial(_onto, round_loss.loss.domain)
+        return state._replace(point=descent_step(state.point, gradient, state.pace.eta, project))
+
+
+class OptimisticOGD(OGD):
+    """x_t = project(x_1 - eta (g_1 + ... + g_{t-1} + h_{t-1})), where the hint h_{t-1} guesses g_t.
+
+    Args:
+        eta: As for `OGD`.
+        guess: A guess of the coming loss, whose gradient at the last action is the hint. With None the hint
+            is the last gradient.
+    """
+
+    guess: Guess | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.guess is not None:
+            checks.instance("guess", self.guess, Guess, "fj.guesses.Mean()")
+
+    def init(self, setting: Setting, key: Array) -> DescentState:
+        return super().init(setting, key)._replace(guess=self.guess and self.guess.init(setting))
+
+    def _moved(self, state: DescentState, gradient: Array, round_loss: RoundLoss) -> DescentState:
+        domain, hint, guessed = round_loss.loss.domain, gradient, None
+        if self.guess is not None:
+            guessed = self.guess.update(state.guess, round_loss)
+            hint = gradients_at(partial(self.guess.value, guessed), domain, state.point[:, None])[:, 0]
+        anchor, point = optimistic_step(state.anchor, gradient, hint, state.pace.eta, partial(_onto, domain))
+        return DescentState(state.pace, point, anchor, guessed)
+
+
+class OMD(OGD):
+    """Online mirror descent: x_t = argmin eta <g_{t-1}, x> + Bregman(x, x_{t-1}).
+
+    Args:
+        eta: As for `OGD`; with the entropic map, "theory" is `sqrt(2 ln(d) / T) / L`.
+        mirror: "entropic", the default on a simplex, or "euclidean", the default elsewhere, which is OGD.
+    """
+
+    mirror: str | None = dataclasses.field(default=None, metadata={"static": True})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.mirror not in (None, "entropic", "euclidean"):
+            raise ValueError(f'mirror must be "entropic" or "euclidean", got {self.mirror!r}')
+
+    def tuned_rate(self, setting: Setting, rounds: int) -> Any:
+        if self._is_entropic(setting.domain) and setting.lipschitz is not None:
+            return math.sqrt(2 * math.log(setting.domain.dim) / rounds) / setting.lipschitz
+        return super().tuned_rate(setting, rounds)
+
+    def describe(self, setting: Setting) -> dict[str, Any]:
+        mirror = "entropic" if self._is_entropic(setting.domain) else "euclidean"
+        return super().describe(setting) | {"mirror": mirror}
+
+    def _is_entropic(self, domain: Domain) -> bool:
+        if self.mirror == "entropic" and not isinstance(domain, Simplex):
+            raise ValueError("the entropic mirror map needs a Simplex")
+        return isinstance(domain, Simplex) and self.mirror != "euclidean"
+
+    def _moved(self, state: DescentState, gradient: Array, round_loss: RoundLoss) -> DescentState:
+        if not self._is_entropic(round_loss.loss.domain):
+            return super()._moved(state, gradient, round_loss)
+        # Kept as logarithms, a weight that has underflowed can come back.
+        logits = descent_step(state.anchor, gradient, state.pace.eta, lambda x: x - jnp.max(x))
+        return state._replace(point=jax.nn.softmax(logits), anchor=logits)

@@ -1,0 +1,179 @@
+"""Follow the Perturbed Leader, and its optimistic form."""
+
+import dataclasses
+import math
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ftpl_jax import checks, theory
+from ftpl_jax.components import PyTree
+from ftpl_jax.cumulative import History, Objective, Past
+from ftpl_jax.cumulative.compensated import RunningSum
+from ftpl_jax.domains import Domain, Finite
+from ftpl_jax.learners.guesses import Guess, Last
+from ftpl_jax.learners.leaders import Leader, LeaderInfo
+from ftpl_jax.learners.noise import Exponential, Gumbel, Noise
+from ftpl_jax.learners.rates import Pace, Rated
+from ftpl_jax.losses import RoundLoss
+from ftpl_jax.oracles.descent import finite_or_worst
+from ftpl_jax.setting import Setting
+
+
+class GuessError(NamedTuple):
+    """The running measure of how wrong the guesses were."""
+
+    lipschitz: Array  # of one loss, in each coordinate
+    squares: RunningSum  # 1 + the sum of (L_s / L)^2
+
+
+class PerturbedState(NamedTuple):
+    pace: Pace
+    kept_noise: Array | None  # the one draw at rate 1, without resampling
+    last_point: Array  # for an oracle that starts warm
+    recent: History | None  # the losses since the last restart
+    guess: PyTree = None
+    error: GuessError | None = None
+
+
+class FTPL(Rated, Leader):
+    """Follow the Perturbed Leader: x_t = argmin F_{t-1}(x) - <sigma_t, x>.
+
+    From Suggala and Netrapalli (2020), "Online Non-Convex Learning: Following the Perturbed Leader is
+    Optimal".
+
+    Args:
+        eta: The noise's rate, so a larger eta is less noise. A number; "theory", the default, which is
+            `sqrt(2 / (d T)) / L` on a cube; "sn"; "agh"; "anytime"; or a function of the round.
+        noise: The law of sigma.
+        oracle: The search for the minimum. With None, `simulate` chooses its effort.
+        resample: Draw sigma afresh each round. One sigma per seed is unsafe against adaptive adversaries.
+        restart: Forget all losses after every so many rounds, which then stand for T in the rate.
+
+    Example:
+        >>> problem = fj.Problem(lambda x, z: x @ z, fj.Box(0, 1, dim=2), data=jnp.ones((8, 2)))
+        >>> learner, key = fj.FTPL(eta=0.5), jax.random.key(0)
+        >>> action, info = learner.act(learner.init(problem.setting, key), fj.History.empty(problem), key)
+        >>> action.tolist()
+        [1.0, 1.0]
+    """
+
+    noise: Noise = dataclasses.field(default_factory=Exponential, kw_only=True)
+    resample: bool = dataclasses.field(default=True, kw_only=True, metadata={"static": True})
+    restart: int | None = dataclasses.field(default=None, kw_only=True, metadata={"static": True})
+
+    rules: ClassVar[tuple[str, ...]] = ("theory", "sn", "agh", "anytime")
+    # Says that x_t minimises `followed(state, past)` less <noise / state.pace.eta, x>, and that neither
+    # depends on the actions played. Shortcuts rest on that, so a subclass does not inherit it.
+    independent_rounds: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        Rated.__post_init__(self)
+        Leader.__post_init__(self)
+        checks.instance("noise", self.noise, Noise, "fj.noise.Exponential()")
+        if self.restart is not None:
+            self._set(restart=checks.whole("restart", self.restart))
+
+    def tuned_rate(self, setting: Setting, rounds: int) -> Any:
+        domain, noise, rounds = setting.domain, self.noise, min(rounds, self.restart or rounds)
+        if self.rule == "agh":
+            return theory.agh_rate(rounds)
+        assert setting.lipschitz is not None
+        if self.rule == "sn":
+            return theory.sn_rate(rounds, domain.dim, setting.lipschitz)
+        if isinstance(noise, Gumbel):
+            return theory.hedge_rate(rounds, setting.lipschitz * domain.l1_diameter, math.log(self._draws(domain)))
+        if not hasattr(noise, "density") or not hasattr(noise, "reach"):
+            raise ValueError(f"a rate from theory needs {type(noise).__name__}'s density and reach; or give eta")
+        lipschitz = setting.lipschitz * setting.slopes
+        return theory.tuned_rate(rounds, domain.widths, lipschitz, noise.density, noise.reach)
+
+    def init(self, setting: Setting, key: Array) -> PerturbedState:
+        kept = None if self.resample else self.noise.sample(key, self._draws(setting.domain))
+        # One more place than a stretch has rounds, for a guess.
+        recent = History.empty(setting._with(rounds=self.restart + 1)) if self.restart else None
+        return PerturbedState(self.first_pace(setting), kept, setting.domain.middle, recent)
+
+    def followed(self, state: PerturbedState, past: Past) -> Objective:
+        """What the noise is added to."""
+        return past if state.recent is None else state.recent
+
+    def act(self, state: PerturbedState, past: Past, key: Array) -> tuple[PyTree, LeaderInfo]:
+        (noise_key, oracle_key), domain = jax.random.split(key), past.domain
+        draw = self.noise.sample(noise_key, self._draws(domain)) if self.resample else state.kept_noise
+        sigma, objective = draw / state.pace.eta, self.followed(state, past)
+        if isinstance(self.noise, Gumbel) and isinstance(domain, Finite):
+            members = jnp.asarray(domain.members)
+            values = finite_or_worst(objective.evaluate(members, "values")[0] - sigma)
+            return domain.unflatten(members[:, values.argmin()]), LeaderInfo(sigma, values.min())
+        leader = self.search.solve_from(state.last_point, objective, sigma, oracle_key)
+        return leader.point, LeaderInfo(sigma, leader.value)
+
+    def update(self, state: PerturbedState, action: PyTree, round_loss: RoundLoss) -> PerturbedState:
+        pace, recent = self.next_pace(state.pace), state.recent
+        if recent is not None and self.restart:
+            recent = lax.cond(pace.t % self.restart == 0, History.cleared, lambda h: h.add(round_loss.z), recent)
+        return state._replace(pace=pace, last_point=round_loss.loss.domain.flatten(action), recent=recent)
+
+    def describe(self, setting: Setting) -> dict[str, Any]:
+        described = super().describe(setting) | {"noise": type(self.noise).__name__, "resample": self.resample}
+        described |= {name: getattr(self.noise, name) for name in ("density", "reach") if hasattr(self.noise, name)}
+        return described | ({"restart": self.restart} if self.restart else {})
+
+    def _draws(self, domain: Domain) -> int:
+        if not isinstance(self.noise, Gumbel):
+            return domain.dim
+        if not isinstance(domain, Finite):
+            raise ValueError("Gumbel noise has a draw per action, so it needs a Finite set; or use fj.Hedge")
+        return domain.members.shape[1]
+
+
+class OFTPL(FTPL):
+    """Optimistic FTPL: x_t = argmin F_{t-1}(x) + g_t(x) - <sigma_t, x>, where g_t guesses f_t.
+
+    Args:
+        eta: The noise's rate, as for `FTPL`. The default, "adaptive", is FTPL's tuned rate with
+            `L^2 + L_1^2 + ... + L_{t-1}^2` in place of `T L^2`, where L_s is the Lipschitz constant of
+            g_s - f_s, measured at fixed points.
+        guess: Makes g_t from the past.
+        noise: The law of sigma.
+        oracle: The search for the minimum. With None, `simulate` chooses its effort.
+        resample: Draw sigma afresh each round.
+        restart: Forget F after every so many rounds. The guess keeps its memory.
+    """
+
+    guess: Guess = dataclasses.field(default_factory=Last)
+
+    rules: ClassVar[tuple[str, ...]] = ("adaptive", *FTPL.rules)
+    independent_rounds: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.instance("guess", self.guess, Guess, "fj.guesses.Last()")
+
+    def init(self, setting: Setting, key: Array) -> PerturbedState:
+        state = super().init(setting, key)._replace(guess=self.guess.init(setting))
+        if self.rule != "adaptive":
+            return state
+        lipschitz = jnp.asarray(setting.lipschitz, checks.float_type()) * setting.slopes
+        return state._replace(error=GuessError(lipschitz, RunningSum.zeros().add(jnp.ones(()))))
+
+    def followed(self, state: PerturbedState, past: Past) -> Objective:
+        if state.recent is None:
+            return self.guess.added_to(state.guess, past)
+        return Guess.added_to(self.guess, state.guess, state.recent)  # a cheaper form may assume all rounds
+
+    def update(self, state: PerturbedState, action: PyTree, round_loss: RoundLoss) -> PerturbedState:
+        state = super().update(state, action, round_loss)
+        if state.error is not None:
+            lipschitz, squares = state.error
+            squares = squares.add(jnp.max(self.guess.errors(state.guess, round_loss) / lipschitz) ** 2)
+            pace = state.pace._replace(eta=state.pace.first / jnp.sqrt(squares.total))
+            state = state._replace(pace=pace, error=GuessError(lipschitz, squares))
+        return state._replace(guess=self.guess.update(state.guess, round_loss))
+
+    def describe(self, setting: Setting) -> dict[str, Any]:
+        guess = {"guess": type(self.guess).__name__, "guess_averages_losses": self.guess.averages_losses}
+        return super().describe(setting) | guess

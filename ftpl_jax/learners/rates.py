@@ -1,0 +1,108 @@
+"""Rates: given, taken from a bound, or changing from round to round."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ftpl_jax import checks
+from ftpl_jax.components import Component, static
+from ftpl_jax.learners.base import Learner
+from ftpl_jax.setting import Setting
+
+_SOURCES = {
+    "given": "given",
+    "schedule": "in round 1, then by the schedule given",
+    "theory": "from theory",
+    "sn": "from Suggala and Netrapalli's bound",
+    "agh": "from Agarwal, Gonen and Hazan",
+    "anytime": "from theory in round 1, then falling as 1 / sqrt(t)",
+    "adaptive": "from theory in round 1, then falling with the guess's error",
+}
+
+
+class Rule(Component):
+    """An `eta` that is a rule's name or a schedule, and so part of the program."""
+
+    choice: str | Callable[[Array], Array] = static()
+
+
+class Pace(NamedTuple):
+    """The rate of the coming round, that of the first, and the number of rounds played."""
+
+    eta: Array
+    first: Array
+    t: Array
+
+
+class Rated(Learner):
+    """A learner with a rate `eta`: a number, the name of a rule, or a function of the round, counted from 1.
+
+    None stands for the first of `rules`.
+    """
+
+    eta: Any = None
+    rules: ClassVar[tuple[str, ...]] = ("theory", "anytime")
+
+    def __post_init__(self) -> None:
+        if isinstance(self.eta, str) and self.eta not in self.rules:
+            raise ValueError(f"eta must be a number, a function or one of {self.rules}; got {self.eta!r}")
+        if isinstance(self.eta, str) or callable(self.eta):
+            self._set(eta=Rule(self.eta))
+        elif self.eta is not None and not isinstance(self.eta, Rule):
+            self._set(eta=checks.positive("eta", self.eta))
+
+    @property
+    def rule(self) -> str:
+        """Where the rate comes from."""
+        if isinstance(self.eta, Rule):
+            return self.eta.choice if isinstance(self.eta.choice, str) else "schedule"
+        return self.rules[0] if self.eta is None else "given"
+
+    @property
+    def needs_lipschitz(self) -> bool:
+        return self.rule not in ("given", "schedule", "agh")
+
+    @abstractmethod
+    def tuned_rate(self, setting: Setting, rounds: int) -> Any:
+        """The best constant rate for so many rounds."""
+
+    def first_pace(self, setting: Setting) -> Pace:
+        if self.needs_lipschitz and setting.lipschitz is None:
+            raise ValueError(
+                "a rate from theory needs a Lipschitz constant: give one to the Problem, or take the setting "
+                "from fj.prepare(problem, learner), which estimates it"
+            )
+        if self.rule in ("given", "schedule"):
+            first = self.eta if self.rule == "given" else self._scheduled(jnp.int32(1))
+        else:
+            first = self.tuned_rate(setting, 1 if self.rule in ("anytime", "adaptive") else setting.rounds)
+        first = jnp.asarray(first, checks.float_type())
+        return Pace(first, first, jnp.int32(0))
+
+    def next_pace(self, pace: Pace) -> Pace:
+        eta, first, t = pace.eta, pace.first, pace.t + 1
+        if self.rule == "anytime":
+            eta = first / jnp.sqrt(t + 1.0).astype(first.dtype)
+        elif self.rule == "schedule":
+            eta = self._scheduled(t + 1)
+        return Pace(eta, first, t)
+
+    def describe(self, setting: Setting) -> dict[str, Any]:
+        if self.rule == "schedule":
+            rates = np.asarray(jax.vmap(self._scheduled)(jnp.arange(1, setting.rounds + 1)))
+            if not (valid := np.isfinite(rates) & (rates > 0)).all():
+                raise ValueError(f"the schedule's eta is not positive and finite in round {valid.argmin() + 1}")
+        first = np.asarray(self.eta if self.rule == "given" else self.first_pace(setting).first)
+        return {
+            "eta": float(first.flat[0]) if np.ptp(first) == 0 else first.tolist(),
+            "eta_source": _SOURCES[self.rule],
+            "constant_rate": self.rule not in ("schedule", "anytime", "adaptive"),
+        } | super().describe(setting)
+
+    def _scheduled(self, round_number: Array) -> Array:
+        return jnp.asarray(self.eta.choice(round_number), checks.float_type())
