@@ -1,0 +1,172 @@
+"""The online-to-non-convex conversion (O2NC): a learner's steps, randomly scaled."""
+
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.typing import ArrayLike
+
+from ftpl_jax import checks
+from ftpl_jax.components import PyTree
+from ftpl_jax.engine.streams import root_key
+from ftpl_jax.optim import hyperparameters, trees
+from ftpl_jax.optim.blocks import Blocks
+from ftpl_jax.optim.scores import HintScore, Ledger
+
+_SCALINGS = {"exponential": jax.random.exponential, "uniform": jax.random.uniform}
+
+
+class Stream(NamedTuple):
+    """A key as plain integers, which every checkpoint format can store."""
+
+    words: Array
+
+    @classmethod
+    def of(cls, key: int | Array) -> "Stream":
+        if isinstance(key, Array) and key.ndim == 0 and jnp.issubdtype(key.dtype, jnp.integer):
+            key = jax.random.key(key, impl="threefry2x32")  # a number that may be traced
+        return cls(jax.random.key_data(root_key(key)))
+
+    @property
+    def key(self) -> Array:
+        return root_key(jnp.asarray(self.words))
+
+    def at(self, number: ArrayLike) -> Array:
+        return jax.random.fold_in(self.key, number)
+
+
+class O2NCState(NamedTuple):
+    """`scale` is the newest s. The parts that the options do not call for are None."""
+
+    count: Array  # type: ignore[assignment]
+    stream: Stream
+    scale: Array
+    learner: optax.OptState
+    remainder: PyTree  # x - w, under uniform scaling
+    blocks: Blocks | None
+    ledger: Ledger | None
+
+
+def o2nc(
+    learner: optax.GradientTransformation,
+    scaling: Literal["exponential", "uniform"] = "exponential",
+    *,
+    radius: ArrayLike | None = None,
+    block: int | Array | None = None,
+    key: int | Array = 0,
+    diagnostics: bool = False,
+) -> optax.GradientTransformationExtraArgs:
+    """Turn an online learner of steps Delta_n into an optimizer for non-smooth, non-convex losses.
+
+    One random number s_n per step makes E[F(x_n) - F(x_{n-1})] = E <g_n, Delta_n> with no smoothness assumed,
+    so a learner with little regret on these linear losses lowers F.
+
+    - Exponential scaling (Zhang and Cutkosky, 2024): the parameters are x_n = x_{n-1} + s_n Delta_n, with
+      s_n ~ Exp(1).
+    - Uniform scaling (Cutkosky, Mehta and Orabona, 2023): x_n = x_{n-1} + Delta_n, and the parameters are
+      w_n = x_{n-1} + s_n Delta_n, with s_n ~ U[0, 1]. `iterate` gives x_n.
+
+    Args:
+        learner: `ogd`, `discounted_ogd`, `optimistic_ogd`, `oftrl` or any optax transformation. Keyword
+            arguments of `update` are passed on to it.
+        scaling: "exponential" or "uniform".
+        radius: Clip each Delta_n to this Euclidean norm: delta / T in the theory.
+        block: T. Restart the learner, from a step of 0, after every T gradients, and keep what
+            `block_average` and `stationarity` need. Its schedules run on through a restart.
+        key: The seed of the s_n, as a number or a JAX key.
+        diagnostics: Keep the learner's regret and the terms of Theorem 7, for `fj.optim.diagnostics`.
+
+    Example:
+        >>> optimizer = fj.optim.o2nc(fj.optim.discounted_ogd(1.0, discount=0.5), key=7)
+        >>> update, state = optimizer.update(2.0, optimizer.init(0.0))
+        >>> float(update / state.scale)
+        -1.0
+    """
+    checks.instance("learner", learner, optax.GradientTransformation, "fj.optim.oftrl(1e-3)")
+    if scaling not in _SCALINGS:
+        raise ValueError(f"scaling must be 'exponential' or 'uniform', got {scaling!r}")
+    if block is not None and not isinstance(block, Array):
+        checks.whole("block", block, least=2)
+    learner, radius = optax.with_extra_args_support(learner), hyperparameters.radius(radius)
+
+    def init(params: PyTree) -> O2NCState:
+        return O2NCState(
+            jnp.zeros((), jnp.int32),
+            Stream.of(key),
+            jnp.ones((), jnp.float32),
+            learner.init(params),
+            trees.zeros(params) if scaling == "uniform" else None,
+            None if block is None else Blocks.blank(params),
+            Ledger.blank(params) if diagnostics else None,
+        )
+
+    def update(
+        gradient: PyTree, state: O2NCState, params: PyTree = None, *, comparator: PyTree = None, **extra: Any
+    ) -> tuple[PyTree, O2NCState]:
+        scale_key, block_key = jax.random.split(state.stream.at(state.count))
+        origin = None if params is None else _iterate(state, params)
+        step, learned = learner.update(gradient, state.learner, origin, **extra)
+        step = trees.clipped(trees.widened(step), radius)
+        blocks, ledger, remainder = state.blocks, state.ledger, state.remainder
+        ends: ArrayLike = False
+        if block is not None and blocks is not None:
+            if params is None:
+                raise TypeError(
+                    "o2nc with block= averages the parameters: call update(gradient, state, params)"
+                )
+            ends = (state.count + 1) % block == 0
+            blocks = blocks.after(params, gradient, state.count, block, block_key)
+            learned = _restarted(ends, learned, learner.init(origin))
+            step = optax.tree.where(ends, trees.zeros(step), step)
+        if ledger is not None:
+            ledger = ledger.after(gradient, step, ends, radius, comparator)
+        scale = _SCALINGS[scaling](scale_key, dtype=jnp.float32)
+        move = optax.tree.scale(scale, step)
+        if remainder is not None:
+            rest = trees.cast_like(optax.tree.sub(step, move), remainder)
+            move, remainder = optax.tree.add(remainder, move), rest
+        count = optax.safe_increment(state.count)
+        return trees.cast_like(move, gradient), O2NCState(
+            count, state.stream, scale, learned, remainder, blocks, ledger
+        )
+
+    return optax.GradientTransformationExtraArgs(init, update)
+
+
+def iterate(state: optax.OptState, params: PyTree) -> PyTree:
+    """The x_n of `o2nc`: w_n + (1 - s_n) Delta_n under uniform scaling, and otherwise the parameters.
+
+    Args:
+        state: The state of an `o2nc`. It may be chained, wrapped or batched.
+        params: The parameters, with the newest update applied.
+
+    Example:
+        >>> optimizer = fj.optim.o2nc(fj.optim.ogd(0.5), "uniform")
+        >>> update, state = optimizer.update(2.0, optimizer.init(3.0))
+        >>> round(float(fj.optim.iterate(state, 3.0 + update)), 5)
+        2.0
+    """
+    return _iterate(trees.only(state, O2NCState, "o2nc"), params)
+
+
+def _iterate(state: O2NCState, params: PyTree) -> PyTree:
+    return params if state.remainder is None else optax.apply_updates(params, state.remainder)
+
+
+def _restarted(ends: ArrayLike, state: optax.OptState, fresh: optax.OptState) -> optax.OptState:
+    """The fresh state where `ends`, except for schedules, injected hyperparameters and scores."""
+    lasting = optax.ScaleByScheduleState | HintScore
+
+    def choose(old: Any, new: Any) -> Any:
+        if isinstance(old, optax.InjectStatefulHyperparamsState):
+            return old._replace(inner_state=_restarted(ends, old.inner_state, new.inner_state))
+        return old if isinstance(old, lasting) else jnp.where(ends, new, old)
+
+    return jax.tree.map(
+        choose,
+        state,
+        fresh,
+        is_leaf=lambda part: isinstance(part, lasting | optax.InjectStatefulHyperparamsState),
+    )

@@ -1,0 +1,107 @@
+"""Diagnostics: how good the hints were, and the learner's regret."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.typing import ArrayLike
+
+from ftpl_jax.components import PyTree
+from ftpl_jax.optim import trees
+
+
+class HintScore(NamedTuple):
+    cosine: Array
+    hint_error: Array
+    total_squared_hint_error: Array
+
+    @classmethod
+    def blank(cls) -> "HintScore":
+        return cls(*(trees.scalar(0) for _ in cls._fields))
+
+    def after(self, hint: PyTree, gradient: PyTree) -> "HintScore":
+        lengths, error = trees.norm(hint) * trees.norm(gradient), trees.norm(optax.tree.sub(gradient, hint))
+        cosine = trees.inner(hint, gradient) / jnp.where(lengths > 0, lengths, 1)
+        return HintScore(cosine, error, self.total_squared_hint_error + error**2)
+
+
+class Ledger(NamedTuple):
+    """The linear losses of the learner's steps and of a comparator's."""
+
+    step: PyTree  # the step whose gradient is yet to come
+    block_gradient: PyTree
+    finished_norms: Array  # the sum of |block_gradient| over the finished blocks
+    reach: Array
+    linear_loss: Array
+    comparator_loss: Array
+
+    @classmethod
+    def blank(cls, params: PyTree) -> "Ledger":
+        return cls(trees.zeros(params), trees.zeros(params), *(trees.scalar(0) for _ in range(4)))
+
+    def after(
+        self, gradient: PyTree, step: PyTree, ends: ArrayLike, radius: ArrayLike | None, comparator: PyTree
+    ) -> "Ledger":
+        """Charge the pending step with `gradient`. `step` is the next, and `ends` says if the block does."""
+        block_gradient = optax.tree.add(self.block_gradient, gradient)
+        norms = self.finished_norms + trees.norm(block_gradient)
+        reach = jnp.maximum(self.reach, trees.norm(self.step)) if radius is None else trees.scalar(radius)
+        return Ledger(
+            trees.cast_like(step, self.step),
+            optax.tree.where(ends, trees.zeros(block_gradient), block_gradient),
+            jnp.where(ends, norms, self.finished_norms),
+            reach,
+            self.linear_loss + trees.inner(gradient, self.step),
+            -reach * norms
+            if comparator is None
+            else self.comparator_loss + trees.inner(gradient, comparator),
+        )
+
+
+def diagnostics(state: optax.OptState) -> dict[str, Array]:
+    """Read what the parts of an optimizer made with `diagnostics=True` have measured.
+
+    From `oftrl` and `optimistic_ogd`, about the newest gradient g_n and the hint h that tried to predict it:
+
+    - `cosine`: <h, g_n> / (|h| |g_n|), or 0 where either is 0.
+    - `hint_error`: |g_n - h|.
+    - `total_squared_hint_error`: the sum of its squares so far, as in optimistic OGD's regret bound.
+
+    From `o2nc`, the terms of Theorem 7 in Cutkosky, Mehta and Orabona (2023),
+    E F(x_M) = F(x_0) + E regret + E comparator_loss:
+
+    - `linear_loss`: the sum of <g_n, Delta_n>.
+    - `comparator_loss`: the sum of <g_n, u_n>. Pass u_n to every `update` as `comparator=`, or to none:
+      it is then each block's best step in hindsight within `radius`, or within the longest step so far.
+    - `regret`: their difference.
+
+    Args:
+        state: The optimizer's state. It may be chained, wrapped or batched.
+
+    Example:
+        >>> optimizer = fj.optim.oftrl(0.1, fj.optim.hints.Last(), diagnostics=True)
+        >>> state = optimizer.init(jnp.zeros(2))
+        >>> for gradient in jnp.array([[3.0, 4.0], [5.0, 0.0]]):
+        ...     _, state = optimizer.update(gradient, state)
+        >>> round(float(fj.optim.diagnostics(state)["cosine"]), 3)
+        0.6
+    """
+    if measured := measurements(state):
+        return measured
+    raise ValueError("this state holds no diagnostics; make the optimizer with diagnostics=True")
+
+
+def measurements(state: optax.OptState) -> dict[str, Array]:
+    """`diagnostics`, or nothing if the state holds none."""
+    measured = {}
+    if trees.nodes(state, HintScore):
+        measured |= trees.only(state, HintScore, "hinted learner")._asdict()
+    if trees.nodes(state, Ledger):
+        ledger = trees.only(state, Ledger, "o2nc")
+        measured |= {
+            "linear_loss": ledger.linear_loss,
+            "comparator_loss": ledger.comparator_loss,
+            "regret": ledger.linear_loss - ledger.comparator_loss,
+        }
+    return measured
