@@ -1,0 +1,50 @@
+"""The folder that `ftpl-jax hints` writes."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from ftpl_jax.results.export import draw
+from ftpl_jax.training.corpus import Corpus
+from ftpl_jax.training.presets import Preset
+from ftpl_jax.training.recording import digest
+from ftpl_jax.training.table import BASELINE, HintTable
+
+CHECKPOINTS = "hints-checkpoints"
+_SETTINGS, _COSINE = "hints.json", "hints-cosine.png"
+_WRITERS: dict[str, Callable[[HintTable, Path], object]] = {
+    "hints.csv": lambda table, path: table.table().to_csv(path, index=False),
+    "hints-rates.csv": lambda table, path: table.training.table().to_csv(path, index=False),
+    "hints.nc": lambda table, path: table.training.save(path),
+    "hints-loss.png": lambda table, path: draw(path, partial(table.training.plot, "loss", None)),
+    "hints-difference.png": lambda table, path: draw(path, partial(table.training.plot, "loss", BASELINE)),
+    _COSINE: lambda table, path: draw(path, partial(table.training.plot, "cosine", None)),
+}
+
+
+def settings(preset: Preset, corpus: Corpus) -> bytes:
+    text = {"tokens": len(corpus.tokens), "text_hash": digest(corpus.tokens)}
+    return json.dumps(asdict(preset) | text, indent=2).encode() + b"\n"
+
+
+def check_free(folder: Path, settings: bytes) -> None:
+    """Refuse to replace anything but the output of the same settings and text."""
+    taken = [name for name in (*_WRITERS, _SETTINGS) if (folder / name).exists()]
+    if taken and (_SETTINGS not in taken or (folder / _SETTINGS).read_bytes() != settings):
+        raise FileExistsError(
+            f"{folder / taken[0]} comes from other settings or text; choose another --out, "
+            "or pass --overwrite, which reuses the runs that still apply"
+        )
+
+
+def write(folder: Path, table: HintTable, settings: bytes) -> list[str]:
+    """The names of the files written. None of an earlier table's is left among them."""
+    for name in _WRITERS:
+        (folder / name).unlink(missing_ok=True)
+    (folder / _SETTINGS).write_bytes(settings)
+    names = [name for name in _WRITERS if name != _COSINE or "cosine" in table.training.data]
+    for name in names:
+        _WRITERS[name](table, folder / name)
+    return names

@@ -1,0 +1,108 @@
+"""What a study trains, and what can be known of its runs without running them."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import jax
+import numpy as np
+import optax
+from jax import Array
+
+from ftpl_jax import checks
+from ftpl_jax.components import PyTree
+from ftpl_jax.training import steps
+from ftpl_jax.training.recording import digest
+from ftpl_jax.training.steps import Carry, Loss, Maker
+
+_SEED = jax.ShapeDtypeStruct((), np.uint32)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`batches` and `held_out` are stacked along a leading axis."""
+
+    loss: Loss
+    init: Callable[[Array], PyTree]
+    optimizers: Mapping[str, Maker]
+    batches: PyTree
+    held_out: PyTree
+    key: Array
+
+    def __post_init__(self) -> None:
+        value = jax.eval_shape(self.loss, self._params, self._batch)
+        if getattr(value, "shape", None) != ():
+            raise ValueError(f"loss(params, batch) must return one number, such as a mean; got {value}")
+
+    @property
+    def steps(self) -> int:
+        return len(jax.tree.leaves(self.batches)[0])
+
+    @cached_property
+    def carries(self) -> dict[str, Carry]:
+        """The shapes of one run's parameters and state, for each optimizer."""
+
+        def state(name: str, params: PyTree, rate: Array, seed: Array) -> optax.OptState:
+            made = self.optimizers[name](rate)
+            checks.instance(
+                f"optimizers[{name!r}](rate)", made, optax.GradientTransformation, "optax.adam(rate)"
+            )
+            return steps.initial_state(lambda _: made, self.key, params, rate, seed)
+
+        return {
+            name: Carry(self._params, jax.eval_shape(partial(state, name), self._params, _rate(), _SEED))
+            for name in self.optimizers
+        }
+
+    @cached_property
+    def bytes_per_run(self) -> int:
+        """A generous estimate: all that the backward pass keeps, and two of the gradient and the carry."""
+        kept = jax.eval_shape(lambda *inputs: jax.vjp(self.loss, *inputs)[1], self._params, self._batch)
+        return size(kept) + 2 * (size(self._params) + max(map(size, self.carries.values())))
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        """For each optimizer, a hash of the programs and the data that decide its runs."""
+        params, batch = self._params, self._batch
+        shared = (
+            _program(partial(steps.initial_params, self.init), self.key, _SEED)
+            + _program(jax.value_and_grad(self.loss), params, batch)
+            + digest([self.batches, self.held_out, np.asarray(jax.random.key_data(self.key))])
+        )
+        value = jax.eval_shape(self.loss, params, batch)
+        return {
+            name: _hashed(
+                shared
+                + _program(partial(steps.initial_state, make), self.key, params, _rate(), _SEED)
+                + _program(
+                    partial(steps.updated, self.loss, make), batch, self.carries[name], _rate(), value, params
+                )
+            )
+            for name, make in self.optimizers.items()
+        }
+
+    @cached_property
+    def _params(self) -> PyTree:
+        return jax.eval_shape(partial(steps.initial_params, self.init), self.key, _SEED)
+
+    @cached_property
+    def _batch(self) -> PyTree:
+        return jax.eval_shape(lambda batch: batch, jax.tree.map(lambda leaf: leaf[0], self.batches))
+
+
+def size(tree: PyTree) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def _rate() -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct((), checks.float_type())
+
+
+def _program(function: Callable[..., PyTree], *arguments: PyTree) -> str:
+    """A hash of what the function computes, with the constants that it closes over."""
+    return _hashed(jax.jit(lambda *given: function(*given), keep_unused=True).lower(*arguments).as_text())
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]

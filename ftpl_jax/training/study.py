@@ -1,0 +1,121 @@
+"""Trains one model with many optimizers, rates and seeds."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
+from itertools import product
+from pathlib import Path
+
+import jax
+import numpy as np
+from jax import Array
+from tqdm.auto import tqdm
+
+from ftpl_jax import checks
+from ftpl_jax.components import PyTree
+from ftpl_jax.optim.conversion import Stream
+from ftpl_jax.training.driver import Driver
+from ftpl_jax.training.outcome import Training
+from ftpl_jax.training.packing import packs
+from ftpl_jax.training.plan import Plan
+from ftpl_jax.training.recording import record
+from ftpl_jax.training.runs import Run
+from ftpl_jax.training.steps import Loss, Maker
+from ftpl_jax.training.workers import Workers
+
+
+def train(
+    loss: Loss,
+    init: Callable[[Array], PyTree],
+    batches: Iterable[PyTree],
+    optimizers: Mapping[str, Maker],
+    *,
+    rates: Sequence[float],
+    steps: int,
+    seeds: int = 5,
+    held_out: Collection[PyTree] | None = None,
+    key: int | Array = 0,
+    directory: str | Path | None = None,
+    checkpoint_seconds: float = 60,
+    memory: int | None = None,
+    progress: bool = True,
+) -> Training:
+    """Train every optimizer at every rate from every seed, all on the same batches.
+
+    A seed decides the initial parameters and an optimizer's random draws, such as the scalings of `o2nc`.
+    These are the same for all optimizers and rates, so differences are paired.
+
+    Args:
+        loss: `loss(params, batch)`, one number.
+        init: `init(key)`, the initial parameters.
+        batches: Any iterable of pytrees of arrays, all of one shape. It is read once.
+        optimizers: For each name, a function from a rate to an optax transformation. The rate is traced.
+            `update` is given `params`, and `value`, `grad` and `value_fn` on the current batch.
+        rates: The learning rates.
+        steps: The number of batches to train on.
+        seeds: The number of runs of each optimizer at each rate.
+        held_out: A list of batches, whose mean loss is taken after the last step.
+        key: The root of all the seeds.
+        directory: Keep checkpoints here, and go on from those whose code, data, rate and seed match.
+        checkpoint_seconds: The time between checkpoints. An interrupt makes one too.
+        memory: The bytes that the runs on one device or core may take. By default, half of an accelerator's
+            memory, or what suits a processor's cache.
+        progress: Show a progress bar on a terminal.
+
+    Example:
+        >>> training = fj.training.train(
+        ...     lambda x, target: (x - target) ** 2, lambda key: 0.0, [1.0] * 3, {"sgd": optax.sgd},
+        ...     rates=[0.25], steps=3, seeds=1)
+        >>> training.data.loss.squeeze().values.tolist()
+        [1.0, 0.25, 0.0625]
+    """
+    _check_functions(loss, init, optimizers)
+    rates, steps, seeds = checked_rates(rates), checks.whole("steps", steps), checks.whole("seeds", seeds)
+    checkpoint_seconds = checks.positive("checkpoint_seconds", checkpoint_seconds, or_zero=True)
+    workers, root = Workers(), Stream.of(key).key
+    memory = workers.memory if memory is None else checks.whole("memory", memory)
+    if not isinstance(held_out, Sized | None):
+        raise TypeError("held_out must have a length, as a list of batches does; a stream might never end")
+    folder = None if directory is None else Path(directory)
+    if folder is not None:
+        folder.mkdir(parents=True, exist_ok=True)
+    tests = None if held_out is None else record("held_out", held_out, len(held_out), folder)
+    plan = Plan(jax.jit(loss), init, optimizers, record("batches", batches, steps, folder), tests, root)
+
+    runs = [
+        Run(name, rate, seed, folder and folder / f"{plan.fingerprints[name]}-{rate!r}-{seed}.npz")
+        for name, rate, seed in product(optimizers, rates, range(seeds))
+    ]
+    # Two names for one optimizer have one checkpoint, so only one of them may run.
+    distinct = {run.path or id(run): run for run in runs}
+    for run in distinct.values():
+        run.resume()
+    if pending := [run for run in distinct.values() if run.step < steps]:
+        width, groups = packs(pending, max(memory // plan.bytes_per_run, 1), len(workers.devices))
+        done, total = sum(run.step for run in distinct.values()), steps * len(distinct)
+        with tqdm(
+            total=total, initial=done, unit="step", leave=False, disable=None if progress else True
+        ) as bar:
+            workers.run(Driver(plan, workers, width, checkpoint_seconds, bar.update).train, groups)
+    return Training.of([distinct[run.path or id(run)].measured for run in runs], list(optimizers), rates)
+
+
+def checked_rates(rates: Sequence[float]) -> list[float]:
+    if np.ndim(rates) != 1 or not len(rates):
+        raise TypeError(f"rates must be a list of one or more numbers, got {rates!r}")
+    ordered = sorted(checks.positive("each rate", rate) for rate in rates)
+    if len(set(ordered)) < len(ordered):
+        raise ValueError(f"rates has a number twice: {ordered}")
+    return ordered
+
+
+def _check_functions(loss: Loss, init: Callable[[Array], PyTree], optimizers: Mapping[str, Maker]) -> None:
+    if (
+        not isinstance(optimizers, Mapping)
+        or not optimizers
+        or not all(isinstance(n, str) for n in optimizers)
+    ):
+        raise TypeError("optimizers must map one or more names to functions, such as {'adam': optax.adam}")
+    expected = [("loss", loss, "params and a batch"), ("init", init, "a key")]
+    expected += [(f"optimizers[{name!r}]", make, "the rate") for name, make in optimizers.items()]
+    for name, function, arguments in expected:
+        if not callable(function):
+            raise TypeError(f"{name} must be a function of {arguments}, got {type(function).__name__}")
