@@ -1,16 +1,17 @@
 """Threads for a study's packs, and the compiled programs that they share."""
 
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from queue import SimpleQueue
+from functools import partial
 from threading import Event, Lock
 from typing import Any
 
 import jax
 
+from ftpl_jax.compiler import calls_library
 from ftpl_jax.components import PyTree
-from ftpl_jax.engine.chunks import _LIBRARY_LOCK, _calls_library, _workers
+from ftpl_jax.engine.chunks import _workers, in_parallel
 
 _CPU_BYTES = 2**23  # a pack that outgrows the processor's cache gains nothing from vectorising
 
@@ -19,7 +20,7 @@ class Workers:
     """One thread for each accelerator or core. `stopping` asks the jobs to save their work and return."""
 
     def __init__(self) -> None:
-        self.devices, self.stopping = _workers(), Event()
+        self.devices, self.stopping, self._library = _workers(), Event(), Lock()
         self._programs: dict[Hashable, tuple[Any, Any]] = {}
         self._compiling: dict[Hashable, Any] = {}
 
@@ -31,25 +32,22 @@ class Workers:
 
     def run(self, job: Callable[[Any, Any], None], items: Sequence[Any]) -> None:
         """Call `job(item, device)` for each item. An error or an interrupt stops them all."""
-        idle: SimpleQueue[Any] = SimpleQueue()
-        for device in self.devices:
-            idle.put(device)
         # The caller's settings may be local to its thread.
-        x64, precision = jax.config.jax_enable_x64, jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
+        x64, precision = jax.config.read("jax_enable_x64"), jax.config.values["jax_default_matmul_precision"]
 
-        def work(item: Any) -> None:
-            device = idle.get()
+        def work(item: Any, device: Any) -> None:
             try:
                 with jax.enable_x64(x64), jax.default_matmul_precision(precision):
                     if not self.stopping.is_set():
                         job(item, device)
-            finally:
-                idle.put(device)
+            except BaseException:
+                self.stopping.set()
+                raise
 
-        with ThreadPoolExecutor(len(self.devices)) as pool:
+        # `in_parallel` waits for its jobs even when interrupted, so this thread stays free to stop them.
+        with ThreadPoolExecutor(1) as waiter:
             try:
-                for future in as_completed([pool.submit(work, item) for item in items]):
-                    future.result()
+                waiter.submit(list, in_parallel([partial(work, item) for item in items])).result()
             finally:
                 self.stopping.set()
 
@@ -66,7 +64,8 @@ class Workers:
         with self._compiling.setdefault(name, Lock()):
             if name not in self._programs:
                 compiled = jax.jit(function, donate_argnums=donate).lower(*arguments).compile()
-                self._programs[name] = compiled, _LIBRARY_LOCK if _calls_library(compiled) else nullcontext()
+                turn = self._library if calls_library(compiled.as_text()) else nullcontext()
+                self._programs[name] = compiled, turn
         compiled, turn = self._programs[name]
         with turn:
             return jax.block_until_ready(compiled(*arguments))
