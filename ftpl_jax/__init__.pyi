@@ -8,12 +8,14 @@ from .losses import Features
 from .oracles import Minimum, minimize
 from .problem import Problem
 from .results.audit import Audit
-from .results.comparison import Comparison
+from .results.comparison import Comparison, load
 from .results.estimate import Estimate
+from .results.exponent import fit_exponent
 from .results.faults import NonFiniteLossError
 from .results.oracle_benchmark import OracleBenchmark, benchmark_oracles
-from .results.result import Result, load
+from .results.result import Result
 from .results.simulation import compare, prepare, simulate
+from .results.sweep import Sweep, sweep
 from .setting import Setting
 
 __all__ = [
@@ -43,10 +45,12 @@ __all__ = [
     "Setting",
     "Simplex",
     "Streams",
+    "Sweep",
     "adversaries",
     "benchmark_oracles",
     "catalog",
     "compare",
+    "fit_exponent",
     "games",
     "guesses",
     "load",
@@ -57,6 +61,7 @@ __all__ = [
     "prepare",
     "simulate",
     "static",
+    "sweep",
     "theory",
     "training",
 ]

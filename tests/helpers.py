@@ -8,7 +8,8 @@ import numpy as np
 
 import ftpl_jax as fj
 
-simulate = partial(fj.simulate, progress=False, audit=False)  # audits have their own tests
+# Audits and the other methods have their own tests.
+simulate = partial(fj.simulate, progress=False, audit=False, method="seeds")
 CENTRES = np.random.default_rng(0).uniform(-0.8, 0.8, (24, 2))
 
 

@@ -23,6 +23,11 @@ class Recheck(NamedTuple):
     point: Array  # the stronger search's; it counts only where the gap is positive
 
 
+def gap_between(value: Array, stronger: Array) -> Array:
+    # Two searches that end in one basin differ by rounding, and so do two that break a tie differently.
+    return jnp.where(stronger < value - 4 * rounding(value), value - stronger, 0)
+
+
 class Auditor(Learner):
     """Plays as `learner` does, and reports a `Recheck` for each round.
 
@@ -56,10 +61,7 @@ class Auditor(Learner):
 
         blank = jnp.stack([domain.middle] * 2), jnp.full(2, jnp.inf, float), jnp.zeros(2)
         points, values, norms = lax.fori_loop(0, self.solves[past.rounds], fill, blank)
-        # Two searches that end in one basin differ by rounding, and so do two that break a tie differently.
-        better = values[1] < values[0] - 4 * rounding(values[0])
-        gap = jnp.where(better, values[0] - values[1], 0)
-        return domain.unflatten(points[0]), Recheck(gap, norms[0], points[1])
+        return domain.unflatten(points[0]), Recheck(gap_between(*values), norms[0], points[1])
 
     def update(self, state: PyTree, action: PyTree, round_loss: RoundLoss) -> PyTree:
         return self.learner.update(state, action, round_loss)

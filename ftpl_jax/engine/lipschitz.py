@@ -32,7 +32,9 @@ def setting_for(problem: Problem, learner: Learner, root: Array) -> Setting:
     if adversary.one_sequence:
         slopes = np.asarray(_on_drawn_sequence(problem, root, 0))
     else:
-        slopes = np.max([_on_drawn_sequence(problem, pilot_key(root), seed) for seed in range(_PILOT_SEEDS)], 0)
+        slopes = np.max(
+            [_on_drawn_sequence(problem, pilot_key(root), seed) for seed in range(_PILOT_SEEDS)], 0
+        )
     if adversary.adaptive:
         provisional = problem.setting._with(lipschitz=float(slopes.max()) or 1.0)
         arguments = (problem, learner, provisional, History.empty(problem), pilot_key(root))
@@ -48,7 +50,9 @@ def setting_for(problem: Problem, learner: Learner, root: Array) -> Setting:
         return problem.setting._with(lipschitz=estimate)
     # Unequal sides suggest unequal units, in which one constant would drown the long coordinates in noise.
     floor = 1e-3 * sway / np.where(widths > 0, widths, widths.max())
-    return problem.setting._with(lipschitz=estimate, slopes=np.minimum(np.maximum(slopes, floor) / estimate, 1))
+    return problem.setting._with(
+        lipschitz=estimate, slopes=np.minimum(np.maximum(slopes, floor) / estimate, 1)
+    )
 
 
 def lipschitz_source(problem: Problem) -> str:

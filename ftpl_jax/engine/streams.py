@@ -3,12 +3,13 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.extend.random import threefry_2x32
 from jax.random import fold_in
 
 from ftpl_jax import checks
 from ftpl_jax.components import Component
 
-_LEARNER, _ADVERSARY, _PILOT = range(3)
+_LEARNER, _ADVERSARY, _PILOT, _LANES = range(4)
 
 
 def root_key(key: int | Array) -> Array:
@@ -28,6 +29,22 @@ def root_key(key: int | Array) -> Array:
 def pilot_key(key: Array) -> Array:
     """A key for work done before play, independent of every seed's streams."""
     return fold_in(key, _PILOT)
+
+
+def lane_key(key: Array, purpose: int) -> Array:
+    """A key for the methods that visit rounds on their own, independent of every seed's streams."""
+    return fold_in(fold_in(key, _LANES), purpose)
+
+
+def random_words(key: Array, t: Array, places: Array) -> Array:
+    """32 random bits for each place in round `t`, from one pass of the cipher and no keys in between."""
+    counters = jnp.stack(jnp.broadcast_arrays(t, places)).astype(jnp.uint32)
+    return threefry_2x32(jax.random.key_data(key), counters)[0]
+
+
+def as_levels(words: Array) -> Array:
+    """Random bits as numbers strictly between 0 and 1."""
+    return ((words >> 9).astype(checks.float_type()) + 0.5) / 2**23
 
 
 class Streams(Component):

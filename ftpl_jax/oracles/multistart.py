@@ -17,10 +17,9 @@ from ftpl_jax.oracles.descent import FixedStep, StepRule, descend, rounding, til
 from ftpl_jax.oracles.exhaustive import Grid
 from ftpl_jax.oracles.optax_step import OptaxStep
 from ftpl_jax.oracles.starts import cell_winners, crossed, most_promising
-from ftpl_jax.oracles.steps import Spectral, VariableMetric
+from ftpl_jax.oracles.steps import Spectral, polishing_rule
 
 _STARTS = 8
-_LARGEST_METRIC = 64  # above this dimension a dense metric costs more than it saves
 
 
 class Trace(NamedTuple):
@@ -127,7 +126,7 @@ class MultiStart(Oracle):
         points, values = descend(self._rule(Spectral()), objective, sigma, starts, self.steps)
         if self._polishes:
             finalists = lax.top_k(-values, min(self._finalists, len(values)))[1]
-            rule = self._rule(VariableMetric() if objective.domain.dim <= _LARGEST_METRIC else Spectral())
+            rule = self._rule(polishing_rule(objective.domain))
             points, values = descend(rule, objective, sigma, points[:, finalists], self.polish)
         return points[:, values.argmin()], values.min()
 

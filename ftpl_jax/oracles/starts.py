@@ -8,6 +8,12 @@ from ftpl_jax.domains import Domain
 from ftpl_jax.oracles.descent import finite_or_worst, safe_widths
 
 
+def least_rows(table: Array) -> tuple[Array, Array]:
+    """The row of each column's least entry, and that entry. Two minima are ten times faster than an argmin."""
+    least = table.min(0)
+    return jnp.where(table == least, jnp.arange(len(table))[:, None], len(table) - 1).min(0), least
+
+
 def cell_winners(points: Array, values: Array, sigma: Array | None, cells: int) -> tuple[Array, Array]:
     """The least `value - <sigma, point>` in each of at least `cells` runs of neighbouring columns."""
     size = 1 << max((len(values) // cells).bit_length() - 1, 0)
@@ -16,10 +22,7 @@ def cell_winners(points: Array, values: Array, sigma: Array | None, cells: int) 
     table = values.reshape(-1, size).T
     if sigma is not None:
         table -= jnp.einsum("d,dmc->mc", sigma, points.reshape(len(points), -1, size).mT, precision="highest")
-    table = finite_or_worst(table)
-    # Two minima down the columns vectorise, and are ten times faster than an argmin.
-    least = table.min(0)
-    member = jnp.where(table == least, jnp.arange(size)[:, None], size - 1).min(0)
+    member, least = least_rows(finite_or_worst(table))
     return points[:, member + jnp.arange(0, len(values), size)], least
 
 

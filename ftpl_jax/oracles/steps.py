@@ -9,8 +9,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from ftpl_jax.domains import Domain
 from ftpl_jax.oracles.descent import Probe, Tilted, WatchedRule, rounding, safe_widths, where
 
+_LARGEST_METRIC = 64  # above this dimension a dense metric costs more than it saves
 _FIRST_MOVE = 0.02
 _LONGEST_MOVE = 1e6  # before projection: long enough to carry weakly pulled coordinates to their bounds
 _GROWTH = 4.0  # of the step, where the function shows no upward curvature
@@ -129,3 +131,7 @@ class VariableMetric(WatchedRule):
         length = jnp.minimum(length, _LONGEST_MOVE)
         trials = domain.project(base.points - length * on_face(jnp.sum(metric * slopes, 1)) * widths)
         return _MetricState(base, metric, length), trials, _negligible(widths, base, trials, curved)
+
+
+def polishing_rule(domain: Domain) -> WatchedRule:
+    return VariableMetric() if domain.dim <= _LARGEST_METRIC else Spectral()

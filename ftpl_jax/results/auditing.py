@@ -53,14 +53,14 @@ def audit_run(
     )[0]
 
 
-def with_enough_effort(
+def enough_effort(
     problem: Problem,
     learner: Leader,
     setting: Setting,
     key: Array,
     least_loss: Callable[[PyTree], np.ndarray],
-) -> Leader:
-    """`learner` with the cheapest default oracle whose shift in a pilot run is negligible beside the regret.
+) -> int:
+    """The least effort of the default oracle whose shift in a pilot run is negligible beside the regret.
 
     `least_loss` gives the comparator's loss for a batch of sequences.
     """
@@ -69,10 +69,10 @@ def with_enough_effort(
         audit, run = _recheck(problem, trial, setting, key, _PILOT_SEEDS, _PILOT_ROUNDS, True)
         error = abs(audit.shift.mean) + audit.shift.stderr
         if not error > 0:  # also when a loss is NaN, which the run itself will report
-            return trial
+            return effort
         if error <= _NEGLIGIBLE * abs(np.mean(run.losses.on_host()[:, -1] - least_loss(run.sequence))):
-            return trial
-    return learner._with(oracle=default_oracle(_MOST_EFFORT))
+            return effort
+    return _MOST_EFFORT
 
 
 def _recheck(

@@ -1,8 +1,8 @@
 """The best fixed action in hindsight, for the whole sequence and for its prefixes."""
 
-from collections.abc import Iterable
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.engine.chunks import Batched
+from ftpl_jax.engine.ledger import Rows
 from ftpl_jax.engine.rounds import checkpoints, draw_sequence, first_time
 from ftpl_jax.engine.streams import pilot_key
 from ftpl_jax.learners import Leader, Learner
@@ -21,11 +22,9 @@ from ftpl_jax.oracles import BranchAndBound, Minimum, MultiStart, Oracle
 from ftpl_jax.oracles.certify import Proof, affordable_proof
 from ftpl_jax.oracles.multistart import default_oracle, stronger_than
 from ftpl_jax.problem import Problem
+from ftpl_jax.results.changing import least_changing
 
 _CPU_WIDTH, _ACCELERATOR_WIDTH = 16, 1024  # sequences in a batch
-
-
-_Arguments = tuple[History, Oracle, Oracle, BranchAndBound | None, Array]
 
 
 class Hindsight(NamedTuple):
@@ -40,56 +39,97 @@ class Hindsight(NamedTuple):
 class Comparator:
     """A search far stronger than any of the learners', unless the user chose `oracle`.
 
+    Its results are arrays by name: `best_point`, `best_losses` at the checkpoints, `bad_loss`, and where
+    there are any, `lower_bound`, `dynamic_loss` and `switching_losses`.
+
     Attributes:
         proof: How its lower bound is proved, or why none is.
-        shared: Its result, where all seeds meet one sequence, and otherwise None.
+        sequence: The data, where all seeds meet one sequence.
+        shared: Its result for that sequence, and otherwise None.
     """
 
     def __init__(
-        self, problem: Problem, learners: Iterable[Learner], oracle: Oracle | None, key: Array
+        self,
+        problem: Problem,
+        learners: Iterable[Learner],
+        oracle: Oracle | None,
+        key: Array,
+        switches: int | None = None,
     ) -> None:
-        one_sequence = problem.adversary.one_sequence
-        self.oracle, earlier = (oracle, oracle) if oracle else _default_searches(learners, one_sequence)
-        self._problem = problem
-        candidates = 16384 if one_sequence and problem.rounds <= 2**16 else 4096
-        empty = History.empty(problem, candidates)
+        one_sequence, dim = problem.adversary.one_sequence, problem.domain.dim
+        self.oracle, earlier = (oracle, oracle) if oracle else _default_searches(learners, one_sequence, dim)
+        self._setting, self._budgets = problem.setting, None if switches is None else np.arange(switches + 1)
+        wide = one_sequence and problem.rounds <= 2**16 and dim > 1
+        empty = History.empty(problem, 16384 if wide else 4096 if one_sequence or dim > 2 else 1024)
         prover, self.proof = (
             Proof(None, "left to the comparator that was given")
             if oracle
             else affordable_proof(empty, problem.rounds, problem.lipschitz, per_seed=not one_sequence)
         )
         self._arguments = (empty, earlier, self.oracle, prover, pilot_key(key))
-        self.shared: Hindsight | None = None
+        self.sequence: PyTree = None
+        self.shared: Rows | None = None
         if one_sequence:
-            search = tuned_jit(_on_shared_sequence, jax.default_backend())
-            self.shared = jax.device_get(search(self._arguments, problem, key))
+            compiled = partial(tuned_jit, platform=jax.default_backend())
+            self.sequence = compiled(draw_sequence)(problem, key, 0)
+            found = compiled(_hindsight)(*self._arguments, self.sequence)
+            changing = None if switches is None else compiled(least_changing)(*self._changing, self.sequence)
+            self.shared = _as_rows(*jax.device_get((found, changing)))
 
-    def __call__(self, sequences: PyTree) -> Hindsight:
-        """The result for a batch of seeds, given their sequences."""
-        return self.shared or self.batched(sequences)
+    def of_seeds(self, sequences: PyTree, device: Any = None) -> Rows:
+        """The results for a batch of seeds, given their own sequences."""
+        changing = None if self._budgets is None else self._batched_changing(sequences, device)
+        return _as_rows(self._batched_hindsight(sequences, device), changing)
+
+    @property
+    def _changing(self) -> tuple[Any, ...]:
+        return self._setting, self._arguments[-1], self._budgets
 
     @cached_property
-    def batched(self) -> Batched:
-        rounds = self._problem.rounds
-        row = jax.tree.map(
-            lambda z: jax.ShapeDtypeStruct((rounds, *z.shape), z.dtype), self._problem.z_shapes
-        )
+    def _batched_hindsight(self) -> Batched:
+        return self._batched(_hindsight, self._arguments)
+
+    @cached_property
+    def _batched_changing(self) -> Batched:
+        return self._batched(least_changing, self._changing)
+
+    def _batched(self, function: Callable[..., PyTree], arguments: tuple[Any, ...]) -> Batched:
+        rounds, shapes = self._setting.rounds, self._setting.z_shapes
+        row = jax.tree.map(lambda z: jax.ShapeDtypeStruct((rounds, *z.shape), z.dtype), shapes)
         width = _CPU_WIDTH if jax.default_backend() == "cpu" else _ACCELERATOR_WIDTH
-        return Batched(_hindsight, self._arguments, width, row)
+        return Batched(function, arguments, width, row)
 
 
-def _default_searches(learners: Iterable[Learner], one_sequence: bool) -> tuple[MultiStart, MultiStart]:
+def _as_rows(found: Hindsight, changing: tuple[np.ndarray, np.ndarray] | None) -> Rows:
+    losses = found.losses.on_host()
+    rows = {
+        "best_point": np.asarray(found.point),
+        "best_losses": losses,
+        "bad_loss": np.asarray(found.bad_loss),
+    }
+    if found.lower_bound is not None:
+        if (np.isnan(found.lower_bound) & np.isfinite(losses[..., -1])).any():
+            raise ValueError("a gradient of the loss contradicts the stated lipschitz or smoothness constant")
+        rows["lower_bound"] = np.minimum(found.lower_bound, losses[..., -1])
+    if changing is not None:
+        # An action that changes less often is also one that may change more often.
+        switching = np.minimum.accumulate(np.minimum(changing[1], losses[..., -1:]), -1)
+        rows |= {"switching_losses": switching, "dynamic_loss": np.minimum(changing[0], switching[..., -1])}
+    return rows
+
+
+def _default_searches(
+    learners: Iterable[Learner], one_sequence: bool, dim: int
+) -> tuple[MultiStart, MultiStart]:
     """The search for the whole sequence, and that for its prefixes."""
     rivals = [default_oracle(), *(learner.search for learner in learners if isinstance(learner, Leader))]
     strong = max(map(stronger_than, rivals), key=lambda oracle: oracle.evaluations)
     starts = strong.starts * strong.passes
     # With a comparator per seed, searches as wide as the shared one would cost far more than the run.
-    final = MultiStart(128 if one_sequence else 16, 2 * strong.steps, 5 * strong.polish, passes=starts // 16)
+    # A line needs few starts, and is searched again by the proof.
+    width = 128 if one_sequence and dim > 1 else 16
+    final = MultiStart(width, 2 * strong.steps, 5 * strong.polish, passes=starts // 16)
     return final, final._with(passes=-(-starts // 128))
-
-
-def _on_shared_sequence(arguments: _Arguments, problem: Problem, key: Array) -> Hindsight:
-    return _hindsight(*arguments, draw_sequence(problem, key, 0))
 
 
 def _hindsight(

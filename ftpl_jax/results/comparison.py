@@ -1,15 +1,20 @@
 """Results of several learners on common random numbers."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ftpl_jax.results import plots
+from ftpl_jax.results import plots, storage
+from ftpl_jax.results.display import as_html, as_table
 from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.result import Result
+from ftpl_jax.results.strata import Strata
 
 if TYPE_CHECKING:
+    import pandas
+    import xarray
     from matplotlib.axes import Axes
 
 
@@ -20,6 +25,8 @@ class Comparison(Mapping[str, Result]):
         self._results = dict(results)
 
     def __getitem__(self, name: str) -> Result:
+        if name not in self._results:
+            raise KeyError(f"{name!r} is not among the results: {list(self)}")
         return self._results[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -28,8 +35,13 @@ class Comparison(Mapping[str, Result]):
     def __len__(self) -> int:
         return len(self._results)
 
+    @property
+    def best(self) -> str:
+        """The name with the least mean regret."""
+        return min(self, key=lambda name: self[name].regret.mean)
+
     def difference(self, first: str, second: str) -> Estimate:
-        """The first learner's regret minus the second's, paired seed by seed.
+        """The first learner's regret minus the second's, paired wherever they share random numbers.
 
         Under an adaptive adversary each learner meets its own sequence, so this is not a difference in loss.
         """
@@ -37,24 +49,80 @@ class Comparison(Mapping[str, Result]):
         a, b = one.oracle_bias(), other.oracle_bias()
         # The two audits share their random numbers, so their errors are added, not taken as independent.
         bias = Estimate(a.mean - b.mean, a.stderr + b.stderr, a.low - b.high, a.high - b.low)
-        paired = Estimate.of(one.regrets - other.regrets).allowing_for(bias)
+        paired = _paired(one, other).allowing_for(bias)
         if np.array_equal(one.best_losses, other.best_losses):  # one comparator, which cancels
             return paired
         return paired._replace(low=paired.low - (other.bracket or 0), high=paired.high + (one.bracket or 0))
 
-    def plot(self, ax: "Axes | None" = None, *, average: bool = False) -> "Axes":
-        """Draw every learner's regret curve, R or R / t, with its interval."""
-        curves = {name: result.curve for name, result in self.items()}
-        return plots.regret_curves(curves, next(iter(self.values())).checkpoints, ax, average)
+    def plot(self, ax: "Axes | None" = None, *, average: bool = False, bounds: bool = False) -> "Axes":
+        """Draw every learner's regret curve, R or R / t, with its interval, and on request its bounds."""
+        ax = plots.regret_curves({name: (r.checkpoints, r.curve) for name, r in self.items()}, ax, average)
+        for name, result in self.items() if bounds else ():
+            curves = {
+                label if label.startswith("worst case") else f"{name}: {label}": curve
+                for label, curve in result.bounds().items()
+            }
+            plots.bound_curves(curves, result.checkpoints, ax, average)
+        return ax
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each result, with its final regret and interval."""
+        import pandas  # slow to import
+
+        return pandas.DataFrame(list(map(self._row, self)), pandas.Index(list(self), name="learner"))
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """The regret curves by `learner` and `round`, with NaN at rounds where a result has no checkpoint."""
+        import pandas
+
+        curves = {name: result.to_pandas() for name, result in self.items()}
+        return pandas.concat(curves, names=["learner"]).to_xarray().sortby("round").sel(learner=list(self))
 
     def __repr__(self) -> str:
-        rows = [("learner", "regret (95% interval)", "regret / T", "total loss")]
-        rows += [(name, str(r.regret), str(r.average_regret), str(r.total_loss)) for name, r in self.items()]
-        return "\n".join(
-            [as_table(rows), *sorted({f"comparator: {result.proof}" for result in self.values()})]
-        )
+        return "\n".join([as_table(self._table()), self._notes()])
+
+    def _repr_html_(self) -> str:
+        return as_html(self._table(), caption=self._notes(), header=True)
+
+    def _row(self, name: str) -> dict[str, Any]:
+        result = self[name]
+        regret = dict(zip(("regret", "stderr", "low", "high"), result.regret, strict=True))
+        return regret | {"total_loss": result.total_loss.mean, "rounds": result.rounds, "seeds": result.seeds}
+
+    def _table(self) -> list[tuple[str, ...]]:
+        return [("learner", "regret (95% interval)", "regret / T", "total loss", "method")] + [
+            (name, str(r.regret), str(r.average_regret), str(r.total_loss), r.settings.get("method", "seeds"))
+            for name, r in self.items()
+        ]
+
+    def _notes(self) -> str:
+        weakest = max(self.values(), key=lambda result: np.inf if result.bracket is None else result.bracket)
+        return f"comparator: {weakest.proof}"
 
 
-def as_table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+def _paired(one: Result, other: Result) -> Estimate:
+    if one.strata is None and other.strata is None:
+        if one.seeds == other.seeds or min(one.seeds, other.seeds) == 1:
+            return Estimate.of(one.regrets[: other.seeds] - other.regrets[: one.seeds])
+        a, b = (Strata(result.regrets[None, None], np.zeros(1), np.zeros(1)) for result in (one, other))
+        return a.minus(b)
+    if one.strata and other.strata and np.array_equal(one.checkpoints, other.checkpoints):
+        return one.strata.minus(other.strata).less(float(one.best_losses[-1] - other.best_losses[-1]))
+    x, y = (
+        r.strata.curve.last.less(float(r.best_losses[-1])) if r.strata else Estimate.of(r.regrets)
+        for r in (one, other)
+    )
+    # Two sets of strata over different spans share noise in ways unknown, and so their errors are added.
+    join = np.add if one.strata and other.strata else np.hypot
+    mean, half = x.mean - y.mean, float(join(x.half_width, y.half_width))
+    return Estimate(mean, float(join(x.stderr, y.stderr)), mean - half, mean + half)
+
+
+def load(path: str | Path) -> Result | Comparison:
+    """Read a result that `Result.save` wrote, or every result in the folder that `ftpl-jax run` wrote."""
+    if not Path(path).is_dir():
+        return Result(**storage.read(Path(path)))
+    results = [Result(**storage.read(file)) for file in sorted(Path(path).glob("results/*.nc"))]
+    if not results:
+        raise FileNotFoundError(f"{path} has no results/*.nc, so it is not the output of a study")
+    return Comparison({result.name: result for result in results})

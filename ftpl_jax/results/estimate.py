@@ -24,6 +24,19 @@ class Estimate(NamedTuple):
         parts = (mean, stderr, mean - half, mean + half)
         return cls(*(map(float, parts) if samples.ndim == 1 else parts))
 
+    @property
+    def half_width(self) -> Any:
+        return (self.high - self.low) / 2
+
+    @property
+    def last(self) -> "Estimate":
+        """The end of a curve."""
+        return Estimate(*(float(part[-1]) for part in self))
+
+    def less(self, amount: Any) -> "Estimate":
+        """The estimate of this quantity less a known amount."""
+        return Estimate(self.mean - amount, self.stderr, self.low - amount, self.high - amount)
+
     def allowing_for(self, bias: "Estimate") -> "Estimate":
         """The same mean, with an interval that also covers it less an independently estimated `bias`."""
         half = np.hypot(self.high - self.mean, bias.high - bias.mean)

@@ -1,30 +1,40 @@
 """The stages of a run: checks, comparator, pilots, play and audit."""
 
+import warnings
 from collections.abc import Collection
-from contextlib import closing
 from functools import partial
+from importlib.metadata import version
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
-from tqdm import tqdm
 
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree
-from ftpl_jax.cumulative import History
-from ftpl_jax.engine.chunks import Batched, chunk_width, in_chunks, joined
+from ftpl_jax.domains import Finite
+from ftpl_jax.engine.ledger import Ledger, Rows, Work
 from ftpl_jax.engine.lipschitz import lipschitz_source, setting_for
-from ftpl_jax.engine.rounds import Play, checkpoints, play
+from ftpl_jax.engine.rounds import checkpoints
 from ftpl_jax.engine.streams import root_key
 from ftpl_jax.learners import Leader, Learner
 from ftpl_jax.oracles import Oracle
+from ftpl_jax.oracles.multistart import default_oracle
 from ftpl_jax.problem import Problem
-from ftpl_jax.results.auditing import audit_run, with_enough_effort
-from ftpl_jax.results.comparator import Comparator, Hindsight
+from ftpl_jax.results.audit import Audit
+from ftpl_jax.results.auditing import audit_run, enough_effort
+from ftpl_jax.results.comparator import Comparator
 from ftpl_jax.results.faults import raise_first_fault
+from ftpl_jax.results.methods.choice import choose_method
+from ftpl_jax.results.methods.law import by_law
+from ftpl_jax.results.methods.run import Outcome, Run
+from ftpl_jax.results.methods.seeds import by_seeds
+from ftpl_jax.results.methods.sobol import by_sobol
+from ftpl_jax.results.options import Options
 from ftpl_jax.results.result import Result
 from ftpl_jax.setting import Setting
+
+_VERSIONS = {"ftpl_jax": version("ftpl-jax"), "jax": jax.__version__}
 
 
 class Experiment:
@@ -37,104 +47,117 @@ class Experiment:
         key: int | Array,
         comparator: Oracle | None = None,
         audit: bool = True,
+        switches: int | None = None,
     ) -> None:
         checks.instance("problem", problem, Problem, "fj.Problem(loss, domain, data)")
         for learner in learners:
             checks.instance("learner", learner, Learner, "fj.FTPL(eta=0.1)")
         if comparator is not None:
             checks.instance("comparator", comparator, Oracle, "fj.oracles.MultiStart(starts=256)")
+        if switches is not None:
+            checks.whole("switches", switches, least=0)
         self.problem, self.key, self.audit = problem.checked(), root_key(key), audit
-        self._comparator_for = partial(Comparator, self.problem, oracle=comparator, key=self.key)
+        self._comparator_for = partial(
+            Comparator, self.problem, oracle=comparator, key=self.key, switches=switches
+        )
         self._learners, self.comparator = list(learners), self._comparator_for(learners)
         if self.comparator.shared:
-            raise_first_fault(problem.rounds, 0, in_domain=self.comparator.shared.bad_loss)
-            _proved(self.comparator.shared)  # a contradicted constant is reported before the long work
+            raise_first_fault(problem.rounds, 0, in_domain=self.comparator.shared["bad_loss"])
 
     def prepare(self, learner: Learner) -> tuple[Learner, Setting]:
-        setting = setting_for(self.problem, learner, self.key)
-        if self.audit and isinstance(learner, Leader) and learner.oracle is None:
-            learner = with_enough_effort(self.problem, learner, setting, self.key, self._least_loss)
-        return learner, setting
+        setting = self._setting(learner, Ledger())
+        return self._with_effort(learner, setting, Ledger()), setting
 
-    def run(
-        self, name: str, given: Learner, seeds: int, record_actions: bool = False, progress: bool = True
-    ) -> Result:
-        problem, domain = self.problem, self.problem.domain
-        learner, setting = self.prepare(given)
-        # A comparator per seed is a light search, which must keep ahead of the effort that the pilot chose.
-        comparator = (
-            self.comparator if self.comparator.shared else self._comparator_for([*self._learners, learner])
-        )
-        arguments = (problem, learner, setting, History.empty(problem), self.key)
-        batched = Batched(_recorded if record_actions else _unrecorded, arguments, chunk_width(seeds))
-        with tqdm(desc=name, total=seeds, unit="seed", delay=2, leave=False, disable=not progress) as bar:
-            played, own_best = self._play(batched, comparator, seeds, bar)
-        best, audit = comparator.shared or own_best, None
-        settings = self._described(learner, setting, comparator)
-        if self.audit and isinstance(learner, Leader):
-            audit = audit_run(problem, learner, setting, self.key, seeds, counted=learner is not given)
-            settings["oracle_source"] = "given" if learner is given else "effort chosen by a pilot"
-        return Result(
+    def run(self, name: str, given: Learner, options: Options, ledger: Ledger | None = None) -> Result:
+        ledger, domain = ledger or Ledger(), self.problem.domain
+        setting = self._setting(given, ledger)
+        described = self._described(given, setting)
+        run = Run(name, self.problem, given, setting, self.key, self.comparator, self.audit, options, ledger)
+        method = ledger.decided("method", partial(choose_method, run))
+        if method["name"] == "seeds":
+            learner = self._with_effort(given, setting, ledger)
+            described |= learner.describe(setting)
+            # A comparator per seed is a light search, which must keep ahead of the effort that the pilot chose.
+            own = None if self.comparator.shared else self._comparator_for([*self._learners, learner])
+            run = run._replace(learner=learner, comparator=own or self.comparator)
+            outcome = by_seeds(run)
+        else:
+            outcome = (by_law if method["name"] == "law" else by_sobol)(run, method["side"])
+        if self.audit and isinstance(run.learner, Leader) and (outcome.strata is None or run.learner.oracle):
+            outcome = _audited(run, run.learner, outcome, counted=run.learner is not given)
+        best = outcome.own_comparators or self.comparator.shared or {}
+        described |= {"method": method["name"], "comparator": str(run.comparator.oracle)}
+        asked = {} if options.tolerance is None else {"tolerance": float(options.tolerance)}
+        result = Result(
             name=name,
-            checkpoints=checkpoints(problem.rounds),
-            losses=played.losses.on_host(),
-            best_losses=best.losses.on_host(),
-            best_action=domain.unflatten(best.point),
-            lower_bound=_proved(best),
-            settings=settings,
-            audit=audit,
-            actions=domain.unflatten(played.actions) if record_actions else None,
+            checkpoints=checkpoints(self.problem.rounds),
+            losses=outcome.losses,
+            best_losses=best["best_losses"],
+            best_action=domain.unflatten(best["best_point"]),
+            settings=described | asked | outcome.settings,
+            audit=outcome.audit,
+            actions=None if outcome.actions is None else domain.unflatten(outcome.actions),
+            strata=outcome.strata,
+            **{part: best.get(part) for part in ("lower_bound", "dynamic_loss", "switching_losses")},
+        )
+        if asked and outcome.strata and result.total_loss.half_width > 1.001 * asked["tolerance"]:
+            warnings.warn(
+                f"{name}: the interval's half-width is {result.total_loss.half_width:.2g}, above the tolerance. "
+                "What is left is rounding or the search's misses, which more draws do not shrink",
+                stacklevel=4,
+            )
+        return result
+
+    def _setting(self, learner: Learner, ledger: Ledger) -> Setting:
+        def estimate() -> list[Any]:
+            setting = setting_for(self.problem, learner, self.key)
+            return [setting.lipschitz, np.asarray(setting.slopes).tolist()]
+
+        lipschitz, slopes = ledger.decided("lipschitz", estimate)
+        return self.problem.setting._with(
+            lipschitz=lipschitz, slopes=np.array(slopes) if np.ndim(slopes) else slopes
         )
 
-    def _play(
-        self, batched: Batched, comparator: Comparator, seeds: int, bar: tqdm
-    ) -> tuple[Play, Hindsight]:
-        """Every seed's play, and its own comparator if it has one."""
-        rounds, search = self.problem.rounds, None if comparator.shared else comparator.batched
-
-        def job(numbers: np.ndarray, device: Any) -> tuple[Play, Hindsight | None]:
-            played = batched(numbers, device)
-            best = search(played.sequence, device) if search else None
-            in_domain = best.bad_loss if best else rounds
-            raise_first_fault(rounds, int(numbers[0]), in_domain, played.bad_loss, played.bad_action)
-            return played._replace(sequence=None), best
-
-        chunks = []
-        return in_chunks(job, seeds, batched.width)
+    def _with_effort(self, learner: Learner, setting: Setting, ledger: Ledger) -> Learner:
+        if not (self.audit and isinstance(learner, Leader) and learner.oracle is None):
+            return learner
+        pilot = partial(enough_effort, self.problem, learner, setting, self.key, self._least_loss)
+        return learner._with(oracle=default_oracle(ledger.decided("effort", pilot)))
 
     def _least_loss(self, sequences: PyTree) -> np.ndarray:
-        return self.comparator(sequences).losses.on_host()[..., -1]
+        return (self.comparator.shared or self.comparator.of_seeds(sequences))["best_losses"][..., -1]
 
-    def _described(
-        self, learner: Learner, setting: Setting, comparator: Comparator
-    ) -> dict[str, float | str]:
+    def _described(self, learner: Learner, setting: Setting) -> dict[str, Any]:
+        domain, (high, low) = setting.domain, jax.random.key_data(self.key).tolist()
         described = {"learner": type(learner).__name__, **learner.describe(setting)}
-        if learner.needs_lipschitz and setting.lipschitz is not None:
+        if setting.lipschitz is not None:
             described |= {"lipschitz": setting.lipschitz, "lipschitz_source": lipschitz_source(self.problem)}
-        high, low = jax.random.key_data(self.key).tolist()
+        if isinstance(domain, Finite):
+            described["actions"] = domain.members.shape[1]
+        for name, values in (("widths", np.asarray(domain.widths)), ("slopes", np.asarray(setting.slopes))):
+            described[name] = values.tolist() if np.ptp(values) else float(values.flat[0])
         return described | {
-            "comparator": str(comparator.oracle),
-            "proof": comparator.proof,
+            "domain": type(domain).__name__,
+            "dim": domain.dim,
+            "l1_diameter": float(domain.l1_diameter),
+            "adaptive": self.problem.adversary.adaptive,
+            "proof": self.comparator.proof,
             "key": high << 32 | low,
             "precision": str(checks.float_type()),
             "device": jax.local_devices()[0].device_kind,
-            "jax": jax.__version__,
+            **_VERSIONS,
         }
 
 
-def _proved(best: Hindsight) -> np.ndarray | None:
-    if best.lower_bound is None:
-        return None
-    if np.isnan(best.lower_bound).any():
-        raise ValueError("a gradient of the loss contradicts the stated lipschitz or smoothness constant")
-    return np.minimum(best.lower_bound, best.losses.on_host()[..., -1])
+def _audited(run: Run, learner: Leader, outcome: Outcome, counted: bool) -> Outcome:
+    seeds = len(outcome.losses)
 
+    def compute(first: int, count: int, device: Any) -> Rows:
+        audit = audit_run(run.problem, learner, run.setting, run.key, seeds, counted)
+        return {name: values[None] for name, values in vars(audit).items()}
 
-def _reduced(record_actions: bool, problem: Problem, *arguments: Any) -> Play:
-    """`play`, less the parts that grow with the rounds and are not needed."""
-    run = play(problem, *arguments)
-    sequence = None if problem.adversary.one_sequence else run.sequence
-    return run._replace(sequence=sequence, actions=run.actions if record_actions else None, infos=None)
-
-
-_recorded, _unrecorded = partial(_reduced, True), partial(_reduced, False)
+    (rows,) = run.gather(Work(f"audit-of-{seeds}", 1, 1, compute))
+    return outcome._replace(
+        audit=Audit(**{name: values[0] for name, values in rows.items()}),
+        settings=outcome.settings | {"oracle_source": "effort chosen by a pilot" if counted else "given"},
+    )

@@ -20,9 +20,10 @@ from ftpl_jax.oracles.descent import tilt
 from ftpl_jax.oracles.multistart import stronger_than
 from ftpl_jax.problem import Problem
 from ftpl_jax.results import plots
-from ftpl_jax.results.comparison import as_table
+from ftpl_jax.results.display import as_html, as_table
 from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.experiment import Experiment
+from ftpl_jax.results.options import Options
 from ftpl_jax.setting import Setting
 
 if TYPE_CHECKING:
@@ -63,11 +64,17 @@ class OracleBenchmark:
         return plots.pareto(points, [self.scores[name][:2] for name in self.front], ax)
 
     def __repr__(self) -> str:
-        rows = [("oracle", "µs per solve", "mean gap", "worst gap", "regret", "")]
+        return as_table(self._table())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._table(), header=True)
+
+    def _table(self) -> list[tuple[str, ...]]:
+        rows: list[tuple[str, ...]] = [("oracle", "µs per solve", "mean gap", "worst gap", "regret", "")]
         for name, (seconds, mean, worst, regret) in self.scores.items():
             mark = "on the front" * (name in self.front)
             rows.append((name, f"{seconds * 1e6:.1f}", f"{mean:.2g}", f"{worst:.2g}", str(regret), mark))
-        return as_table(rows)
+        return rows
 
 
 def benchmark_oracles(
@@ -119,7 +126,7 @@ def benchmark_oracles(
     )
     scores = {}
     for name, (values, seconds) in measured.items():
-        regret = experiment.run(name, learners[name], seeds, progress=progress).regret
+        regret = experiment.run(name, learners[name], Options(seeds, progress=progress)).regret
         scores[name] = OracleScore(
             seconds, float(np.mean(values - least)), float(np.max(values - least)), regret
         )

@@ -1,8 +1,9 @@
-"""Regret curves, and oracles' gaps against their times."""
+"""Regret against rounds and settings, and oracles' gaps against their times."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,26 +19,77 @@ DASHES = ("-", "--", ":", "-.")
 
 
 def regret_curves(
-    curves: Mapping[str, Estimate],
-    checkpoints: np.ndarray,
+    curves: Mapping[str, tuple[np.ndarray, Estimate]],
     ax: "Axes | None",
     average: bool,
     spread: np.ndarray | None = None,
 ) -> "Axes":
     """Draw each curve with its interval. `spread` holds a lone curve's 5% and 95% quantiles over seeds."""
     ax = axes(ax)
-    scale = 1 / checkpoints if average else 1
-    for name, curve in curves.items():
-        cycle, colour = divmod(len(ax.lines), len(COLOURS))
-        band = partial(ax.fill_between, checkpoints, color=COLOURS[colour], linewidth=0)
-        dashes = DASHES[cycle % len(DASHES)]
-        ax.plot(checkpoints, scale * curve.mean, dashes, color=COLOURS[colour], label=literal(name))
+    for name, (checkpoints, curve) in curves.items():
+        scale, style = 1 / checkpoints if average else 1, _next_style(ax)
+        band = partial(ax.fill_between, checkpoints, color=style["color"], linewidth=0)
+        ax.plot(checkpoints, scale * curve.mean, label=literal(name), **style)
         band(scale * curve.low, scale * curve.high, alpha=0.35)
         if spread is not None:
             band(*scale * spread, alpha=0.12, label="middle 90% of seeds")
     ax.set(xlabel="round t", ylabel=f"expected regret{' / t' if average else ''}, with 95% interval")
-    ax.set_xlim(left=0)
-    ax.legend(frameon=False)
+    if ax.get_xscale() == "linear":
+        ax.set_xlim(0, max(np.max(line.get_xdata()) for line in ax.lines))
+    return _with_legend(ax)
+
+
+def bound_curves(
+    bounds: Mapping[str, np.ndarray], checkpoints: np.ndarray, ax: "Axes", average: bool
+) -> "Axes":
+    """Add bounds to regret curves. They are often many times the regret, so the axes turn logarithmic."""
+    for label, bound in bounds.items():
+        if literal(label) not in ax.get_legend_handles_labels()[1]:
+            style = _next_style(ax) | {"linestyle": ":" if label.startswith("worst case") else "--"}
+            ax.plot(
+                checkpoints,
+                bound / checkpoints if average else bound,
+                label=literal(label),
+                linewidth=1,
+                **style,
+            )
+    ax.set_xlim(checkpoints[0], checkpoints[-1])
+    ax.set(xscale="log", yscale="log")
+    return _with_legend(ax)
+
+
+def estimates_against(
+    setting: str, series: Mapping[str, Sequence[tuple[Any, Estimate]]], ax: "Axes | None"
+) -> "Axes":
+    """Draw final regrets with their intervals against a setting's values."""
+    ax, every = axes(ax), [value for points in series.values() for value, _ in points]
+    numeric = all(isinstance(value, Real) and not isinstance(value, bool) for value in every)
+    for index, (name, points) in enumerate(series.items()):
+        ordered = sorted(points, key=lambda point: point[0]) if numeric else points
+        values = [value if numeric else literal(str(value)) for value, _ in ordered]
+        mean, _, low, high = np.transpose([estimate for _, estimate in ordered])
+        style = {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+        ax.errorbar(
+            values,
+            mean,
+            [mean - low, high - mean],
+            label=literal(name),
+            linestyle="-" if numeric else "",
+            **style,
+        )
+    if numeric and 0 < 8 * min(every) <= max(every):
+        ax.set_xscale("log")
+    ax.set(xlabel=literal(setting), ylabel="expected regret, with 95% interval")
+    return _with_legend(ax) if any(series) else ax
+
+
+def _next_style(ax: "Axes") -> dict[str, Any]:
+    cycle, colour = divmod(len(ax.lines), len(COLOURS))
+    return {"color": COLOURS[colour], "linestyle": DASHES[cycle % len(DASHES)]}
+
+
+def _with_legend(ax: "Axes") -> "Axes":
+    ax.legend(frameon=False, fontsize="small" if len(ax.lines) > 4 else None)
     return ax
 
 

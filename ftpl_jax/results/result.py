@@ -9,14 +9,21 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from ftpl_jax import checks
 from ftpl_jax.components import PyTree
 from ftpl_jax.oracles import Minimum
-from ftpl_jax.results import plots, storage
+from ftpl_jax.results import display, plots, storage
 from ftpl_jax.results.audit import Audit
+from ftpl_jax.results.bounds import bounds
 from ftpl_jax.results.estimate import Estimate
+from ftpl_jax.results.strata import Strata
 
 if TYPE_CHECKING:
+    import pandas
+    import xarray
     from matplotlib.axes import Axes
+
+_SHOWN = ("restart", "guess", "noise", "mirror", "sampler", "oracle")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,8 +40,11 @@ class Result:
         lower_bound: A proved bound below the least cumulative loss at T, or None.
         audit: What a stronger search says about the learner's oracle.
         actions: With `record_actions=True`, every action, with leading axes `[seeds, rounds]`.
+        strata: The estimate of the expected loss, where the method has a better one than the seeds' mean.
+        dynamic_loss: With `switches=k`, the sum of each round's least loss.
+        switching_losses: With `switches=k`, the least total loss found with at most 0, 1, ..., k changes.
 
-    Where seeds have their own sequences, `best_losses`, `best_action` and `lower_bound` get a seed axis.
+    Where seeds have their own sequences, what concerns the comparators gets a leading seed axis.
     """
 
     name: str
@@ -46,6 +56,9 @@ class Result:
     lower_bound: Any = None
     audit: Audit | None = None
     actions: PyTree = None
+    strata: Strata | None = None
+    dynamic_loss: Any = None
+    switching_losses: Any = None
 
     @property
     def seeds(self) -> int:
@@ -63,7 +76,7 @@ class Result:
     @property
     def regret(self) -> Estimate:
         """The expected cumulative regret R."""
-        return Estimate(*(float(part[-1]) for part in self.curve))
+        return self.curve.last
 
     @property
     def average_regret(self) -> Estimate:
@@ -73,13 +86,30 @@ class Result:
     @property
     def total_loss(self) -> Estimate:
         """The learner's expected cumulative loss."""
-        return Estimate.of(self.losses[:, -1]).allowing_for(self.oracle_bias())
+        return self._loss_less(np.zeros(()))
+
+    @property
+    def dynamic_regret(self) -> Estimate:
+        """The expected regret against each round's own best action. Those are the best found, not proved."""
+        return self._loss_less(self._measured(self.dynamic_loss))
+
+    def switching_regret(self, switches: int | None = None) -> Estimate:
+        """The expected regret against the best actions found that change at most so many times."""
+        least = self._measured(self.switching_losses)
+        if switches is not None and checks.whole("switches", switches, least=0) >= least.shape[-1]:
+            raise ValueError(
+                f"this run measured up to {least.shape[-1] - 1} switches; pass switches={switches}"
+            )
+        return self._loss_less(least[..., -1 if switches is None else switches])
 
     @cached_property
     def curve(self) -> Estimate:
         """The cumulative regret at each checkpoint, against the best action for that prefix."""
-        bias = Estimate(*np.transpose([self.oracle_bias(rounds) for rounds in self.checkpoints]))
-        curve = Estimate.of(self.losses - self.best_losses).allowing_for(bias)
+        if self.strata is None:
+            bias = Estimate(*np.transpose([self.oracle_bias(rounds) for rounds in self.checkpoints]))
+            curve = Estimate.of(self.losses - self.best_losses).allowing_for(bias)
+        else:
+            curve = self.strata.curve.less(self.best_losses)
         curve.high[-1] += self.bracket or 0
         return curve
 
@@ -94,8 +124,9 @@ class Result:
         """The audit's shift over the first so many rounds, as the intervals allow for it.
 
         It is 0 for an oracle that the user chose: then the regret with that oracle is what is estimated.
+        It is also 0 where `strata` has its own allowance.
         """
-        if self.audit is None or self.settings["oracle_source"] == "given":
+        if self.audit is None or self.strata is not None or self.settings["oracle_source"] == "given":
             return Estimate(0.0, 0.0, 0.0, 0.0)
         return self.audit.shift_within(rounds)
 
@@ -108,37 +139,82 @@ class Result:
         )
 
     def quantiles(self, levels: float | Sequence[float] = (0.05, 0.25, 0.5, 0.75, 0.95)) -> np.ndarray:
-        """Quantiles over seeds of the cumulative regret."""
+        """Quantiles over the sampled seeds of the cumulative regret."""
         return np.quantile(self.regrets, levels)
 
-    def plot(self, ax: "Axes | None" = None, *, average: bool = False) -> "Axes":
-        """Draw the regret curve, R or R / t, with its interval and the spread of the seeds."""
+    def bounds(self, lipschitz: float | None = None) -> dict[str, np.ndarray]:
+        """The bounds of `theory` that apply to this run, by label, at the checkpoints.
+
+        `lipschitz` is needed if the problem stated none and the learner estimated none.
+        """
+        return bounds(self.settings, self.checkpoints, self.audit, lipschitz)
+
+    def plot(self, ax: "Axes | None" = None, *, average: bool = False, bounds: bool = False) -> "Axes":
+        """Draw the regret curve, R or R / t, with its interval and the spread of the seeds.
+
+        With `bounds=True` the axes are logarithmic, and the bounds that apply are drawn too.
+        """
         spread = np.quantile(self.losses - self.best_losses, (0.05, 0.95), axis=0)
-        return plots.regret_curves({self.name: self.curve}, self.checkpoints, ax, average, spread)
+        ax = plots.regret_curves({self.name: (self.checkpoints, self.curve)}, ax, average, spread)
+        return plots.bound_curves(self.bounds(), self.checkpoints, ax, average) if bounds else ax
 
     def save(self, path: str | Path) -> None:
         """Write a NetCDF file that `fj.load` and xarray read."""
         storage.write(Path(path), vars(self))
 
+    def to_xarray(self) -> "xarray.Dataset":
+        """Everything that is stored, and the regret curve with its interval."""
+        curve = dict(zip(("regret", "stderr", "low", "high"), self.curve, strict=True))
+        return storage.as_dataset(vars(self)).assign({name: ("round", part) for name, part in curve.items()})
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """The regret curve: a row for each checkpoint, with `regret`, `stderr`, `low` and `high`."""
+        return self.to_xarray()[["regret", "stderr", "low", "high"]].to_dataframe()
+
     def __repr__(self) -> str:
+        heading, rows = self._summary()
+        return "\n".join([heading, *(f"  {label:14}{text}" for label, text in rows)])
+
+    def _repr_html_(self) -> str:
+        heading, rows = self._summary()
+        return display.as_html(rows, caption=heading)
+
+    def _summary(self) -> tuple[str, list[tuple[str, str]]]:
         low, median, high = self.quantiles((0.05, 0.5, 0.95))
-        rows = {
-            "regret": f"{self.regret}  (95% interval)",
-            "regret / T": str(self.average_regret),
-            "total loss": str(self.total_loss),
-            "single seeds": f"regret {low:.4g} (5%), {median:.4g} (median), {high:.4g} (95%)",
-            "comparator": self._comparator_text(),
-            "": self.proof,
-        }
+        rows, settings = {"regret": f"{self.regret}  (95% interval)"}, self.settings
+        rows |= {"regret / T": str(self.average_regret), "total loss": str(self.total_loss)}
+        if self.dynamic_loss is not None:
+            rows["switching"] = (
+                f"regret {self.switching_regret()} with {self.switching_losses.shape[-1] - 1} switches"
+            )
+            rows["dynamic"] = f"regret {self.dynamic_regret}"
+        rows["single seeds"] = f"regret {low:.4g} (5%), {median:.4g} (median), {high:.4g} (95%)"
+        rows |= {"comparator": self._comparator_text(), "": self.proof}
         for label, name in (("eta", "eta"), ("L", "lipschitz")):
-            if name in self.settings:
-                rows[label] = f"{self.settings[name]:.4g}, {self.settings.get(f'{name}_source', 'given')}"
-        rows |= {name: self.settings[name] for name in ("guess", "noise", "oracle") if name in self.settings}
+            if name in settings:
+                rows[label] = (
+                    f"{display.as_numbers(settings[name])}, {settings.get(f'{name}_source', 'given')}"
+                )
+        rows |= {name: str(settings[name]) for name in _SHOWN if name in settings}
+        if "resample" in settings:
+            rows["noise"] += ", fresh each round" if settings["resample"] else ", drawn once"
         if self.audit is not None:
-            rows["oracle"] += f", {self.settings['oracle_source']}"
+            rows["oracle"] += f", {settings['oracle_source']}"
             rows["audit"] = str(self.audit)
-        heading = f"{self.name}: {self.rounds:,} rounds, {self.seeds:,} seeds"
-        return "\n".join([heading, *(f"  {label:14}{text}" for label, text in rows.items())])
+        if "method_detail" in settings:
+            rows["method"] = settings["method_detail"]
+        return f"{self.name}: {self.rounds:,} rounds, {self.seeds:,} seeds", list(rows.items())
+
+    def _loss_less(self, least: np.ndarray) -> Estimate:
+        if self.strata is not None:
+            return self.strata.curve.last.less(float(least))
+        return Estimate.of(self.losses[:, -1] - least).allowing_for(self.oracle_bias())
+
+    @staticmethod
+    def _measured(least: Any) -> np.ndarray:
+        if least is None:
+            raise ValueError("dynamic and switching regret were not measured; pass switches=k to simulate")
+        return least
 
     @property
     def proof(self) -> str:
@@ -153,10 +229,4 @@ class Result:
         if np.ndim(value):
             return f"one per seed, with total loss {Estimate.of(value)}"
         vector = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(point)])
-        shown = ", ".join(f"{entry:.4g}" for entry in vector[:6]) + (", ..." if len(vector) > 6 else "")
-        return f"total loss {value:.7g} at [{shown}]"
-
-
-def load(path: str | Path) -> Result:
-    """Read a result written by `Result.save` or by `ftpl-jax run`."""
-    return Result(**storage.read(Path(path)))
+        return f"total loss {value:.7g} at {display.as_numbers(vector)}"

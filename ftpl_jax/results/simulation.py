@@ -1,15 +1,16 @@
 """`simulate`, `compare` and `prepare`: from a problem and learners to results."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from jax import Array
 
-from ftpl_jax import checks
 from ftpl_jax.learners import Learner
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.problem import Problem
 from ftpl_jax.results.comparison import Comparison
 from ftpl_jax.results.experiment import Experiment
+from ftpl_jax.results.options import Options
 from ftpl_jax.results.result import Result
 from ftpl_jax.setting import Setting
 
@@ -17,62 +18,67 @@ from ftpl_jax.setting import Setting
 def simulate(
     problem: Problem,
     learner: Learner,
-    seeds: int = 1024,
-    *,
+    seeds: int | None = None,
+    tolerance: float | None = None,
     key: int | Array = 0,
-    comparator: Oracle | None = None,
-    audit: bool = True,
-    record_actions: bool = False,
-    progress: bool = True,
+    **options: Any,
 ) -> Result:
-    """Estimate a learner's expected regret over independent seeds.
+    """Estimate a learner's expected regret, with a 95% interval.
 
     Args:
         problem: What is played.
         learner: Who plays it.
-        seeds: How many independent runs.
+        seeds: How many seeds to sample: by default 1,024, or with a tolerance at least 256.
+        tolerance: Sample until the half-width of the cumulative regret's Monte Carlo interval is at most this.
         key: A number or a JAX key. The same key gives the same result.
-        comparator: The search for the best action in hindsight, in place of the default.
-        audit: Check the learner's oracle against a stronger search. Without this the default oracle stays
-            at its least effort, and its errors are not counted in the interval.
-        record_actions: Keep every action of every seed, which takes memory in seeds times rounds.
-        progress: Show a bar on standard error once a run has taken two seconds.
+        **options: `method`, `comparator`, `audit`, `switches`, `record_actions` and `progress`; see `compare`.
 
     Example:
         >>> problem = fj.Problem(lambda x, z: x @ z, fj.Box(0, 1), data=[[1.0], [1.0], [1.0]])
         >>> fj.simulate(problem, fj.FTL(), seeds=2).regret.mean
         0.5
     """
-    checks.whole("seeds", seeds)
-    experiment = Experiment(problem, [learner], key, comparator, audit)
-    return experiment.run(type(learner).__name__, learner, seeds, record_actions, progress)
+    name = type(learner).__name__
+    return compare(problem, {name: learner}, seeds, tolerance, key, **options)[name]
 
 
 def compare(
     problem: Problem,
     learners: Mapping[str, Learner] | Sequence[Learner],
-    seeds: int = 1024,
-    *,
+    seeds: int | None = None,
+    tolerance: float | None = None,
     key: int | Array = 0,
+    *,
+    method: str = "auto",
     comparator: Oracle | None = None,
     audit: bool = True,
+    switches: int | None = None,
     record_actions: bool = False,
     progress: bool = True,
 ) -> Comparison:
-    """Run several learners, in a list or a dict by name, on common random numbers.
+    """Run several learners on common random numbers.
 
-    The other arguments are those of `simulate`.
+    Args:
+        problem: What is played.
+        learners: A list of learners, or a dict of them by name.
+        seeds: As for `simulate`.
+        tolerance: As for `simulate`; it holds for each learner.
+        key: A number or a JAX key.
+        method: "seeds" for plain independent seeds, "sobol", "law", or "auto" for the fastest that is valid.
+        comparator: The search for the best action in hindsight, in place of the default.
+        audit: Check the learner's oracle against a stronger search. Without this the default oracle stays
+            at its least effort, and its errors are not counted in the interval.
+        switches: Also measure dynamic regret, and switching regret with up to so many changes of action.
+        record_actions: Keep every action of every seed, which takes memory in seeds times rounds.
+        progress: Show a bar on standard error once a run has taken two seconds.
     """
-    checks.whole("seeds", seeds)
-    named = _by_name(learners)
-    experiment = Experiment(problem, named.values(), key, comparator, audit)
-    return Comparison(
-        {name: experiment.run(name, named[name], seeds, record_actions, progress) for name in named}
-    )
+    options, named = Options(seeds, tolerance, method, record_actions, progress), _by_name(learners)
+    experiment = Experiment(problem, named.values(), key, comparator, audit, switches)
+    return Comparison({name: experiment.run(name, learner, options) for name, learner in named.items()})
 
 
 def prepare(problem: Problem, learner: Learner, key: int | Array = 0) -> tuple[Learner, Setting]:
-    """The learner and setting as `simulate` fixes them before play, for stepping by hand.
+    """The learner and setting as plain seeds fix them before play, for stepping by hand.
 
     The learner's default oracle has its effort chosen, and the setting has L if the learner needs it.
     """

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -11,43 +11,47 @@ from scipy.io import netcdf_file
 
 from ftpl_jax.components import PyTree
 from ftpl_jax.results.audit import Audit
+from ftpl_jax.results.strata import Strata
+
+if TYPE_CHECKING:
+    import xarray
 
 FORMAT = 1
+_OPTIONAL = {"lower_bound": (), "dynamic_loss": (), "switching_losses": ("switches",)}
 
 
 def write(path: Path, fields: Mapping[str, Any]) -> None:
     """Store a `Result`'s fields. The file appears whole or not at all."""
+    unfinished = path.with_name(path.name + ".part")
+    as_dataset(fields).to_netcdf(unfinished, engine="scipy", format="NETCDF3_64BIT")
+    unfinished.replace(path)
+
+
+def as_dataset(fields: Mapping[str, Any]) -> "xarray.Dataset":
+    import xarray  # slow to import
+
     per_seed = ("seed",) if fields["best_losses"].ndim == 2 else ()
     variables = {
-        "round": (("round",), fields["checkpoints"].astype(np.int32)),
         "loss": (("seed", "round"), fields["losses"]),
         "best_loss": ((*per_seed, "round"), fields["best_losses"]),
         "best_action": ((*per_seed, "coordinate"), _flat(fields["best_action"], len(per_seed))),
     }
     if fields["actions"] is not None:
         variables["action"] = (("seed", "t", "coordinate"), _flat(fields["actions"], 2))
-    if fields["lower_bound"] is not None:
-        variables["lower_bound"] = per_seed, np.asarray(fields["lower_bound"])
-    if fields["audit"] is not None:
-        for name, values in vars(fields["audit"]).items():
-            dimensions = ("audited_seed", "audited_round")[-values.ndim :]
-            variables[f"audit_{name}"] = dimensions, values.astype(np.int32) if values.ndim == 1 else values
-    unfinished = path.with_name(path.name + ".part")
-    with netcdf_file(unfinished, "w", version=2) as file:
-        file.ftpl_jax_format = FORMAT
-        file.description = json.dumps(
-            {
-                "name": fields["name"],
-                "settings": fields["settings"],
-                "layout": _layout(fields["best_action"], len(per_seed)),
-            }
+    for name, dimensions in _OPTIONAL.items():
+        if fields[name] is not None:
+            variables[name] = (*per_seed, *dimensions), np.asarray(fields[name])
+    for name, values in vars(fields["audit"]).items() if fields["audit"] else ():
+        variables[f"audit_{name}"] = ("audited_seed", "audited_round")[-values.ndim :], values
+    for name, values in vars(fields["strata"]).items() if fields["strata"] else ():
+        variables[f"strata_{name}"] = (
+            ("level", "round", "replicate") if values.ndim == 3 else ("round",),
+            values,
         )
-        for name, (dimensions, values) in variables.items():
-            for dimension, length in zip(dimensions, values.shape, strict=True):
-                if dimension not in file.dimensions:
-                    file.createDimension(dimension, length)
-            file.createVariable(name, values.dtype, dimensions)[...] = values
-    unfinished.replace(path)
+    layout = _layout(fields["best_action"], len(per_seed))
+    description = json.dumps({"name": fields["name"], "settings": fields["settings"], "layout": layout})
+    attributes = {"ftpl_jax_format": FORMAT, "description": description}
+    return xarray.Dataset(variables, {"round": fields["checkpoints"]}, attributes)
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -63,9 +67,10 @@ def read(path: Path) -> dict[str, Any]:
     if version > FORMAT:
         raise ValueError(f"{path} has format {version}, and this ftpl_jax reads up to {FORMAT}; upgrade it")
     layout = description["layout"]
-    audit = {
-        name.removeprefix("audit_"): values for name, values in arrays.items() if name.startswith("audit_")
-    }
+    audit, strata = (
+        {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}
+        for prefix in ("audit_", "strata_")
+    )
     return {
         "name": description["name"],
         "checkpoints": arrays["round"].astype(int),
@@ -73,7 +78,8 @@ def read(path: Path) -> dict[str, Any]:
         "best_losses": arrays["best_loss"],
         "best_action": _unflat(layout, arrays["best_action"]),
         "settings": description["settings"],
-        "lower_bound": arrays.get("lower_bound"),
+        **{name: arrays.get(name) for name in _OPTIONAL},
+        "strata": Strata(**strata) if strata else None,
         "audit": Audit(**audit) if audit else None,
         "actions": _unflat(layout, arrays["action"]) if "action" in arrays else None,
     }

@@ -1,0 +1,96 @@
+"""The law of FTPL's action in one dimension, from the lower convex envelope of the cumulative loss."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ftpl_jax.cumulative import Objective, Table
+from ftpl_jax.cumulative.compensated import RunningSum
+from ftpl_jax.cumulative.summation import one_round
+from ftpl_jax.engine.course import Course, Stage, Tally
+from ftpl_jax.engine.streams import as_levels, lane_key, random_words
+from ftpl_jax.losses import RoundLoss
+from ftpl_jax.oracles.starts import least_rows
+
+TILE = 256
+
+
+class _Law(NamedTuple):
+    """The round's loss at each vertex of the envelope, and the probability of a vertex up to that one."""
+
+    losses: Array
+    below: Array
+
+    @property
+    def mean(self) -> Array:
+        return self.losses[-1] - jnp.sum(self.below * jnp.diff(self.losses))
+
+    def sample(self, levels: Array) -> Array:
+        return self.losses[0] + jnp.sum(
+            jnp.where(levels > self.below[:, None], jnp.diff(self.losses)[:, None], 0), 0
+        )
+
+
+def noise_levels(intervals: int) -> np.ndarray:
+    """The levels of the noise at which the envelope is touched. They crowd into both tails."""
+    s = np.linspace(0, 1, intervals + 1)
+    return np.clip(s**3 * (10 - 15 * s + 6 * s**2), 2.0**-24, 1 - 2.0**-24)
+
+
+def play_span(
+    course: Course, stage: Stage, end: Array, first: Array, count: Array, levels: Array
+) -> dict[str, Array]:
+    """The span's expected loss, the same at half the resolution, and the losses of sampled lanes."""
+    draws, key = course.learner.noise.quantile(levels)[None], lane_key(course.key, 0)
+
+    def law(stage: Stage, table: Table, draws: Array, round_loss: RoundLoss) -> _Law:
+        objective = course.followed(stage._replace(past=table))
+        points, slopes = _envelope(objective, table.nodes[0], stage.sigmas(draws)[0])
+        below = course.learner.noise.cdf(slopes * stage.state.pace.eta)
+        return _Law(one_round(round_loss.loss, points[None], round_loss.z), below)
+
+    def visit(
+        carry: tuple[RunningSum, Tally], stage: Stage, round_loss: RoundLoss
+    ) -> tuple[RunningSum, Tally]:
+        table, t = stage.past, stage.past.rounds
+        assert isinstance(table, Table)
+        fine, coarse = (
+            law(stage, table, draws, round_loss),
+            law(stage, table.thinned(), draws[:, ::2], round_loss),
+        )
+        means = carry[0].add(jnp.stack([fine.mean, coarse.mean, jnp.abs(fine.losses).max()]))
+        return means, carry[1].plus(
+            t, first, count, lambda lanes: fine.sample(as_levels(random_words(key, t, lanes)))[None]
+        )
+
+    blank = RunningSum.zeros((3,)), Tally.blank(1, TILE, course.setting.rounds)
+    means, tally = course.along(stage, end, visit, blank)[1]
+    rows = tally.by_tile(TILE)
+    return rows | {"means": jnp.broadcast_to(jnp.stack(means), (len(rows["sums"]), 2, 3))}
+
+
+def _envelope(objective: Objective, nodes: Array, sigmas: Array) -> tuple[Array, Array]:
+    """The minimiser for each of some rising sigmas, and the sigma at which each gives way to the next."""
+    spacing = (nodes[-1] - nodes[0]) / (len(nodes) - 1)
+    values, (slopes,) = objective.evaluate(nodes[None])
+    bends = jnp.gradient(slopes) / spacing
+    flexes = 1 / jnp.maximum(bends, 1e6 * jnp.finfo(bends.dtype).tiny ** 0.5)
+    lows, highs = jnp.maximum(nodes[0] - nodes, -spacing / 2), jnp.minimum(nodes[-1] - nodes, spacing / 2)
+
+    # Each node stands for the least value of its parabola within half a step, which settles near ties.
+    pulls = sigmas - slopes[:, None]
+    moves = jnp.clip(pulls * flexes[:, None], lows[:, None], highs[:, None])
+    least = (values - values.min())[:, None] + moves * (bends[:, None] * moves / 2 - pulls)
+    cells = least_rows(least - sigmas * (nodes - nodes[0])[:, None])[0]
+
+    points, slope = nodes[cells], slopes[cells]
+    low, high = jnp.maximum(points - spacing, nodes[0]), jnp.minimum(points + spacing, nodes[-1])
+    for _ in range(2):  # Newton's steps
+        points = jnp.clip(points + (sigmas - slope) * flexes[cells], low, high)
+        heights, (slope,) = objective.evaluate(points[None])
+    # Between close vertices a secant is mostly rounding, and the midpoint is right to second order.
+    gaps = jnp.diff(points)
+    secants = jnp.where(gaps > spacing, jnp.diff(heights) / gaps, (sigmas[1:] + sigmas[:-1]) / 2)
+    return points, jnp.clip(secants, sigmas[:-1], sigmas[1:])

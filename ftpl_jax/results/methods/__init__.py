@@ -1,0 +1,1 @@
+"""The ways to estimate a learner's expected loss, and the choice between them."""

@@ -1,0 +1,36 @@
+"""The exact law in one dimension. Its interval is the error of its discretisation."""
+
+import numpy as np
+
+from ftpl_jax import checks
+from ftpl_jax.cumulative import Table
+from ftpl_jax.engine import law
+from ftpl_jax.results.estimate import Estimate
+from ftpl_jax.results.methods.run import Outcome, Run
+from ftpl_jax.results.methods.spans import Spans, sampled_seeds
+from ftpl_jax.results.strata import Strata
+
+_INTERVALS = 64
+_REFINEMENTS = (1, 4, 16)
+
+
+def by_law(run: Run, coarsest: int) -> Outcome:
+    """Refines until the error is within the tolerance, or within the interval that the seeds alone give."""
+    seeds = run.options.least_seeds
+    for factor in _REFINEMENTS:
+        side, levels = (coarsest - 1) * int(factor**0.5) + 1, law.noise_levels(_INTERVALS * factor)
+        spans = Spans(run, Table.empty(run.problem.loss, side))
+        tiles, name = -(-seeds // law.TILE), f"law-{factor}"
+        rows = run.gather(
+            *(spans.work(name, i, tiles, law.TILE, law.play_span, levels) for i in range(len(spans)))
+        )
+        fine, coarse, size = np.stack([span["means"][0].sum(0, dtype=np.float64) for span in rows], 1)
+        # Halving the resolution about quadruples the error, so the change is about three times the error left.
+        error, rounding = np.abs(fine - coarse), 4 * np.finfo(checks.float_type()).eps * size
+        losses = sampled_seeds(rows, seeds)
+        wanted = run.options.tolerance or Estimate.of(losses[:, -1]).half_width
+        if error.sum() <= max(wanted - rounding.sum(), rounding.sum()):
+            break
+    detail = f"the exact law, from a table of {side:,} points at {len(levels):,} levels of the noise"
+    settings = {"method_detail": detail, "oracle": "a search of the whole table"}
+    return Outcome(losses, settings, Strata(fine[None, :, None], 0 * error, error + rounding))

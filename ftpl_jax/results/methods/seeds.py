@@ -1,0 +1,63 @@
+"""Independent seeds, each played from the first round to the last. It suits every learner and adversary."""
+
+import math
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from ftpl_jax.cumulative import History
+from ftpl_jax.engine.chunks import Batched, chunk_width
+from ftpl_jax.engine.ledger import Rows, Work
+from ftpl_jax.engine.rounds import Play, play
+from ftpl_jax.problem import Problem
+from ftpl_jax.results.estimate import Estimate
+from ftpl_jax.results.faults import raise_first_fault
+from ftpl_jax.results.methods.run import Outcome, Run
+
+# A variance from fewer seeds is too often low by chance for a run to stop on it.
+_LEAST_TO_STOP = 256
+_MOST_GROWTH = 16
+
+
+def by_seeds(run: Run) -> Outcome:
+    problem, options, comparator = run.problem, run.options, run.comparator
+    seeds = options.least_seeds if options.tolerance is None else max(options.least_seeds, _LEAST_TO_STOP)
+    width = run.ledger.decided(f"width-for-{seeds}", partial(chunk_width, seeds))
+    arguments = (problem, run.learner, run.setting, History.empty(problem), run.key)
+    batched = cache(partial(Batched, _recorded if options.record_actions else _unrecorded, arguments, width))
+
+    def compute(first: int, count: int, device: Any) -> Rows:
+        played = batched()(np.arange(first, first + count, dtype=np.uint32), device)
+        best = {} if comparator.shared else comparator.of_seeds(played.sequence, device)
+        in_domain = best.pop("bad_loss", problem.rounds)
+        raise_first_fault(problem.rounds, first, in_domain, played.bad_loss, played.bad_action)
+        recorded = {"actions": played.actions} if options.record_actions else {}
+        return {"losses": played.losses.on_host()} | recorded | best
+
+    while True:
+        (rows,) = run.gather(Work("seeds", seeds, width, compute))
+        regrets = rows["losses"][:, -1] - (0 if comparator.shared else rows["best_losses"][:, -1])
+        excess = (
+            0 if options.tolerance is None else (Estimate.of(regrets).half_width / options.tolerance) ** 2
+        )
+        if excess <= 1:
+            break
+        options.check_reachable(seeds * excess)
+        seeds = math.ceil(seeds * min(1.02 * excess, _MOST_GROWTH) / width) * width
+    return Outcome(
+        rows.pop("losses"),
+        {"method_detail": "independent seeds"},
+        actions=rows.pop("actions", None),
+        own_comparators=rows or None,
+    )
+
+
+def _reduced(record_actions: bool, problem: Problem, *arguments: Any) -> Play:
+    """`play`, less the parts that grow with the rounds and are not needed."""
+    run = play(problem, *arguments)
+    sequence = None if problem.adversary.one_sequence else run.sequence
+    return run._replace(sequence=sequence, actions=run.actions if record_actions else None, infos=None)
+
+
+_recorded, _unrecorded = partial(_reduced, True), partial(_reduced, False)
