@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import signal
 import threading
+import types
 from functools import partial
 
 import jax
@@ -168,6 +169,16 @@ def test_only_runs_that_still_apply_are_reused(change, runs_trained, tmp_path, s
     study(**options)
     study(**options | change)
     assert sum(steps_taken) == 12 * (1 + runs_trained)
+
+
+def test_runs_too_large_to_share_the_memory_take_turns(monkeypatch):
+    events, begin = [], driver.Driver.train
+    monkeypatch.setattr("psutil.virtual_memory", lambda: types.SimpleNamespace(available=1))
+    monkeypatch.setattr(
+        driver.Driver, "train", lambda *a: (events.append("in"), begin(*a), events.append("out"))
+    )
+    study(memory=1)
+    assert events == ["in", "out"] * 2
 
 
 def test_x64_reaches_the_workers():

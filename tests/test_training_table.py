@@ -47,7 +47,7 @@ def test_the_command_writes_the_table_and_keeps_other_output(tmp_path, capsys):
     assert (table.rate == 0.03).all() and (table.held_out < np.log(256) - 1).all()
     adam, hinted = data.held_out.sel(rate=0.03).values
     np.testing.assert_allclose(table.held_out_minus_adam, [0, *[(hinted - adam).mean()] * 2], atol=1e-6)
-    assert "2 seeds: 1 layers of width 8, 30 steps" in capsys.readouterr().out
+    assert "Seeds: 2. Layers: 1, of width 8. Steps: 30" in capsys.readouterr().out
     assert all((tmp_path / f"hints-{plot}.png").read_bytes()[1:4] == b"PNG" for plot in ("loss", "cosine"))
 
     before = (tmp_path / "hints.csv").read_bytes()

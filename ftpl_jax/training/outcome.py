@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ftpl_jax.results.comparison import as_table
+from ftpl_jax.results.display import as_table
 from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.plots import COLOURS, DASHES, axes, literal
 from ftpl_jax.training.smoothing import moving_average

@@ -94,7 +94,8 @@ def train(
         with tqdm(
             total=total, initial=done, unit="step", leave=False, disable=None if progress else True
         ) as bar:
-            workers.run(Driver(plan, workers, width, checkpoint_seconds, bar.update).train, groups)
+            driver = Driver(plan, workers, width, checkpoint_seconds, bar.update)
+            workers.run(driver.train, groups, plan.bytes_per_run * width * max(map(len, groups)))
     return Training.of([distinct[run.path or id(run)].measured for run in runs], list(optimizers), rates)
 
 

@@ -12,7 +12,8 @@ from jax.typing import ArrayLike
 
 from ftpl_jax import checks
 from ftpl_jax.optim import hints, o2nc, oftrl
-from ftpl_jax.results.comparison import as_table
+from ftpl_jax.results.display import as_table
+from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.training.corpus import Corpus
 from ftpl_jax.training.gpt import GPT2
 from ftpl_jax.training.outcome import Training, columns, shown
@@ -89,10 +90,15 @@ class HintTable:
                 gap = self.training.difference(row.name, BASELINE, measure=measure)
                 found |= columns(f"{measure}_minus_adam", gap)
             if row.hint is not None:
-                found |= columns("cosine", self.training.estimate(row.name, measure="cosine"))
+                found |= columns("cosine", self._cosine(row))
             return found | {"published": row.published}
 
         return pd.DataFrame([cells(*pair) for pair in _rows(self.preset).items()])
+
+    def _cosine(self, row: _Row) -> Estimate:
+        """Over the whole run: at its end the rate is 0, and the gradients are mostly noise."""
+        curves = self.training.data.cosine.sel(optimizer=row.name, rate=self.training.best_rate(row.name))
+        return Estimate.of(curves.mean("step").values)
 
     def __repr__(self) -> str:
         training, preset = self.training, self.preset
@@ -116,7 +122,7 @@ class HintTable:
                 shown(training.estimate(row.name)),
                 "" if number == "1" else shown(training.difference(row.name, BASELINE)),
                 shown(training.estimate(row.name, measure="loss")),
-                "" if row.hint is None else f"{training.estimate(row.name, measure='cosine').mean:.3f}",
+                "" if row.hint is None else f"{self._cosine(row).mean:.3f}",
                 f"{row.published:.2f}" if row.published else "",
             ]
             for number, row in _rows(preset).items()
@@ -124,9 +130,9 @@ class HintTable:
         unit = "byte" if preset.tokenizer == "bytes" else "token"
         return (
             f"{as_table(lines)}\n\n"
-            f"Nats per {unit}, with 95% intervals over {preset.seeds} seeds: {preset.layers} layers of width "
-            f"{preset.width}, {preset.steps:,} steps of {preset.batch} x {preset.context}, "
-            f"drawn from {self.tokens:,} {unit}s of text.\n"
+            f"Nats per {unit}, with 95% intervals. Seeds: {preset.seeds}. Layers: {preset.layers}, of width "
+            f"{preset.width}. Steps: {preset.steps:,}, of {preset.batch} x {preset.context} {unit}s "
+            f"out of {self.tokens:,}.\n"
             "Published: smoothed nats per token in one run of the 12-layer GPT-2 on the Pile (Mezger, 2024)."
         )
 

@@ -4,12 +4,13 @@ from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
-from threading import Event, Lock
+from threading import Event, Lock, Semaphore
 from typing import Any
 
 import jax
+import psutil
 
-from ftpl_jax.compiler import calls_library
+from ftpl_jax.compiler import _cpu_options, calls_library
 from ftpl_jax.components import PyTree
 from ftpl_jax.engine.chunks import _workers, in_parallel
 
@@ -30,14 +31,16 @@ class Workers:
         limit = (self.devices[0].memory_stats() or {}).get("bytes_limit", 2**33)
         return _CPU_BYTES if self.devices[0].platform == "cpu" else limit // 2
 
-    def run(self, job: Callable[[Any, Any], None], items: Sequence[Any]) -> None:
-        """Call `job(item, device)` for each item. An error or an interrupt stops them all."""
+    def run(self, job: Callable[[Any, Any], None], items: Sequence[Any], size: int) -> None:
+        """Call `job(item, device)`, which takes `size` bytes, for each. An error or interrupt stops all."""
+        shared = self.devices[0].platform == "cpu"
+        room = Semaphore(max(psutil.virtual_memory().available // size, 1) if shared else len(self.devices))
         # The caller's settings may be local to its thread.
         x64, precision = jax.config.read("jax_enable_x64"), jax.config.values["jax_default_matmul_precision"]
 
         def work(item: Any, device: Any) -> None:
             try:
-                with jax.enable_x64(x64), jax.default_matmul_precision(precision):
+                with room, jax.enable_x64(x64), jax.default_matmul_precision(precision):
                     if not self.stopping.is_set():
                         job(item, device)
             except BaseException:
@@ -63,9 +66,17 @@ class Workers:
         arguments, name = jax.device_put(arguments, device), (name, device)
         with self._compiling.setdefault(name, Lock()):
             if name not in self._programs:
-                compiled = jax.jit(function, donate_argnums=donate).lower(*arguments).compile()
+                program = jax.jit(function, donate_argnums=donate, compiler_options=_options(device))
+                compiled = program.lower(*arguments).compile()
                 turn = self._library if calls_library(compiled.as_text()) else nullcontext()
                 self._programs[name] = compiled, turn
         compiled, turn = self._programs[name]
         with turn:
             return jax.block_until_ready(compiled(*arguments))
+
+
+def _options(device: Any) -> dict[str, Any] | None:
+    """The simulator's, except that a model's long reductions do gain from XLA's library."""
+    if device.platform != "cpu":
+        return None
+    return {name: value for name, value in _cpu_options().items() if "ynn" not in name}
