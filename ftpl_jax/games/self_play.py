@@ -1,0 +1,106 @@
+"""Plays a game through, and measures the outcome."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ftpl_jax import checks
+from ftpl_jax.compiler import tuned_jit
+from ftpl_jax.components import PyTree
+from ftpl_jax.domains import Domain
+from ftpl_jax.engine.rounds import checkpoints, play
+from ftpl_jax.engine.streams import root_key
+from ftpl_jax.games.players import Player, Side
+from ftpl_jax.games.solution import Solution, Strategy
+from ftpl_jax.learners import Learner
+from ftpl_jax.oracles import Oracle
+from ftpl_jax.results.faults import raise_first_fault
+
+
+class Game(NamedTuple):
+    """The arguments of `solve`, and the game's value where it is known."""
+
+    payoff: Callable[[PyTree, PyTree], Any]
+    x_domain: Domain
+    y_domain: Domain
+    rounds: int
+    value: float | None = None
+
+    def solve(self, **options: Any) -> Solution:
+        """`games.solve` with these arguments, and any others."""
+        return solve(self.payoff, self.x_domain, self.y_domain, **({"rounds": self.rounds} | options))
+
+
+def solve(
+    payoff: Callable[[PyTree, PyTree], Any],
+    x_domain: Domain,
+    y_domain: Domain,
+    rounds: int = 2048,
+    *,
+    x_learner: Learner | None = None,
+    y_learner: Learner | None = None,
+    key: int | Array = 0,
+    comparator: Oracle | None = None,
+) -> Solution:
+    """Find mixed strategies close to an equilibrium of a game that need be neither convex nor concave.
+
+    Args:
+        payoff: `payoff(x, y) -> scalar`, written with `jax.numpy`.
+        x_domain: The actions of the player who minimises it.
+        y_domain: Those of the player who maximises it.
+        rounds: How long they play.
+        x_learner: Any learner. The default is OFTPL with a little Gaussian noise.
+        y_learner: Likewise. Its loss is minus the payoff.
+        key: A number or a JAX key. The same key gives the same result.
+        comparator: The search for best replies, in place of the default.
+
+    Example:
+        >>> pennies = fj.Finite([[-1.0], [1.0]])
+        >>> solution = fj.games.solve(lambda x, y: x @ y + 2, pennies, pennies, rounds=200)
+        >>> round(solution.value, 2), solution.gap < 0.05
+        (2.0, True)
+    """
+    if not callable(payoff):
+        raise TypeError(f"payoff must be a function payoff(x, y), got {type(payoff).__name__}")
+    checks.instance("x_domain", x_domain, Domain, "fj.Box(-1, 1)")
+    checks.instance("y_domain", y_domain, Domain, "fj.Box(-1, 1)")
+    if comparator is not None:
+        checks.instance("comparator", comparator, Oracle, "fj.oracles.MultiStart(starts=256)")
+    rounds, root = checks.whole("rounds", rounds), root_key(key)
+    x = Player.seated(Side(payoff, minimises=True), x_domain, y_domain, rounds, x_learner, root)
+    y = Player.seated(Side(payoff, minimises=False), y_domain, x_domain, rounds, y_learner, root)
+    run, paired = jax.device_get(tuned_jit(_self_play, jax.default_backend())(x, y, root))
+    excess = np.abs(y_domain.project(run.sequence.T).T - run.sequence)
+    inside = (excess <= 1e-4 * y_domain.widths + 4 * np.spacing(np.abs(run.sequence))).all(1)
+    bad_action = np.minimum(run.bad_action, np.append(inside, False).argmin())
+    raise_first_fault(rounds, 0, rounds, run.bad_loss, bad_action)
+    against_y, against_x = x.replies(run.sequence, comparator, root), y.replies(run.actions, comparator, root)
+    marks, proved = checkpoints(rounds), None
+    if "lower_bound" in against_y and "lower_bound" in against_x:
+        proved = float(against_y["lower_bound"]) / rounds, -float(against_x["lower_bound"]) / rounds
+    return Solution(
+        value=float(np.mean(paired, dtype=float)) / rounds,
+        x_strategy=_mixture(x_domain, run.actions),
+        y_strategy=_mixture(y_domain, run.sequence),
+        checkpoints=marks,
+        lowers=against_y["best_losses"] / marks,
+        uppers=-against_x["best_losses"] / marks,
+        payoffs=run.losses.on_host() / marks,
+        proved=proved,
+    )
+
+
+def _self_play(x: Player, y: Player, key: Array) -> tuple[Any, Array]:
+    """The run as x sees it, and the total payoff of each of x's plays against all of y's."""
+    run = play(x.problem._with(adversary=y), x.learner, x.setting, x.empty, key, jnp.uint32(0))
+    against = lax.scan(lambda past, z: (past.add(z), None), x.empty, run.sequence)[0]
+    return run._replace(infos=None), against.evaluate(run.actions.T, "values")[0]
+
+
+def _mixture(domain: Domain, plays: np.ndarray) -> Strategy:
+    points, counts = np.unique(plays, axis=0, return_counts=True)
+    return Strategy(domain.unflatten(points), counts / len(plays))
