@@ -4,6 +4,7 @@ import json
 
 import jax
 import numpy as np
+import optax
 import pytest
 from safetensors.numpy import save_file
 from scipy.special import log_softmax, softmax
@@ -81,10 +82,12 @@ def test_the_public_weights_give_the_reference_logits():
     corpus, tokenizer = Corpus.of([passage], "gpt2"), transformers.AutoTokenizer.from_pretrained(name)
     assert corpus.tokens.tolist() == [*tokenizer.encode(passage), tokenizer.eos_token_id]
     assert corpus.vocabulary == len(tokenizer)
-    with torch.no_grad():
-        reference = transformers.GPT2LMHeadModel.from_pretrained(name)(torch.tensor([corpus.tokens.tolist()]))
+    reference, tokens = transformers.GPT2LMHeadModel.from_pretrained(name), corpus.tokens[None].astype(int)
     model, params = gpt.pretrained(name)
-    with jax.default_matmul_precision("highest"):
-        logits = jax.jit(model.logits)(params, corpus.tokens[None])
-    print(f"largest difference in {logits.shape}: {np.abs(logits - reference.logits.numpy()).max():.2g}")
-    np.testing.assert_allclose(logits, reference.logits.numpy(), atol=2e-3)
+    # Logits reach hundreds. In float64 only JAX's attention, whose softmax is float32, still rounds.
+    for wide, tolerance in [(False, 1e-2), (True, 1e-3)]:
+        with torch.no_grad(), jax.enable_x64(wide), jax.default_matmul_precision("highest"):
+            expected = (reference.double() if wide else reference)(torch.tensor(tokens)).logits.numpy()
+            logits = jax.jit(model.logits)(optax.tree.cast(params, expected.dtype), tokens)
+            np.testing.assert_allclose(logits, expected, atol=tolerance)
+            print(f"{expected.dtype}{expected.shape}: within {np.abs(logits - expected).max():.2g}")

@@ -33,7 +33,7 @@ class Seen(NamedTuple):
     """
 
     gradient: PyTree
-    count: Array
+    count: Array  # type: ignore[assignment]
     params: PyTree
     value_fn: Callable[[PyTree], Array] | None
     step_for: Callable[[PyTree], PyTree]

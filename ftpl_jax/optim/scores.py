@@ -94,7 +94,7 @@ def diagnostics(state: optax.OptState) -> dict[str, Array]:
 
 def measurements(state: optax.OptState) -> dict[str, Array]:
     """`diagnostics`, or nothing if the state holds none."""
-    measured = {}
+    measured: dict[str, Array] = {}
     if trees.nodes(state, HintScore):
         measured |= trees.only(state, HintScore, "hinted learner")._asdict()
     if trees.nodes(state, Ledger):

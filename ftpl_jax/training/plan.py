@@ -1,14 +1,16 @@
 """What a study trains, and what can be known of its runs without running them."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import jax
 import numpy as np
 import optax
 from jax import Array
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree
@@ -68,7 +70,7 @@ class Plan:
         shared = (
             _program(partial(steps.initial_params, self.init), self.key, _SEED)
             + _program(jax.value_and_grad(self.loss), params, batch)
-            + digest([self.batches, self.held_out, np.asarray(jax.random.key_data(self.key))])
+            + digest([self.batches, self.held_out, steps.plain(self.key)])
         )
         value = jax.eval_shape(self.loss, params, batch)
         return {
@@ -101,7 +103,20 @@ def _rate() -> jax.ShapeDtypeStruct:
 
 def _program(function: Callable[..., PyTree], *arguments: PyTree) -> str:
     """A hash of what the function computes, with the constants that it closes over."""
-    return _hashed(jax.jit(lambda *given: function(*given), keep_unused=True).lower(*arguments).as_text())
+    traced = jax.jit(lambda *given: function(*given), keep_unused=True).trace(*arguments)
+    return _hashed(traced.lower().as_text() + digest(list(map(steps.plain, _constants(traced.jaxpr)))))
+
+
+def _constants(program: Any) -> Iterator[Array]:
+    """Newer releases of JAX leave these out of a program's text."""
+    yield from getattr(program, "consts", ())
+    for equation in program.eqns:
+        yield from (
+            value.val for value in equation.invars if isinstance(value, Literal) and np.ndim(value.val)
+        )
+        for part in jax.tree.leaves(equation.params):
+            if isinstance(part, Jaxpr | ClosedJaxpr):
+                yield from _constants(part)
 
 
 def _hashed(text: str) -> str:

@@ -40,7 +40,7 @@ def record(name: str, batches: Iterable[PyTree], count: int, directory: Path | N
     if number + 1 < count:
         raise ValueError(f"{name} ended after {number + 1} batches, and {count} are needed")
     checks.fits_precision(name, stacks)
-    return structure.unflatten(stacks)
+    return jax.tree.unflatten(structure, stacks)
 
 
 def digest(arrays: PyTree) -> str:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from ftpl_jax.components import PyTree
-from ftpl_jax.training.steps import is_key
+from ftpl_jax.training.steps import is_key, plain
 
 _MEASURED, _CARRY = "measured.", "carry."
 
@@ -54,7 +54,7 @@ class Run:
 
 
 def save_strip(runs: list[Run], carry: PyTree) -> None:
-    leaves = [np.asarray(jax.random.key_data(x) if is_key(x) else x) for x in jax.tree.leaves(carry)]
+    leaves = list(map(plain, jax.tree.leaves(carry)))
     for lane, run in enumerate(runs):
         run.save([leaf[lane] for leaf in leaves])
 
@@ -66,8 +66,8 @@ def load_strip(runs: list[Run], like: PyTree) -> PyTree:
     def stacked(index: int, model: jax.ShapeDtypeStruct) -> PyTree:
         values = np.stack([leaves[str(index)] for leaves in stored])
         if is_key(model):
-            return jax.random.wrap_key_data(values)
+            return jax.random.wrap_key_data(jax.device_put(values))
         return values.view(model.dtype)  # NumPy stores bfloat16 as bare bytes
 
     models, structure = jax.tree.flatten(like)
-    return structure.unflatten([stacked(*pair) for pair in enumerate(models)])
+    return jax.tree.unflatten(structure, [stacked(*pair) for pair in enumerate(models)])

@@ -68,7 +68,7 @@ class Workers:
             if name not in self._programs:
                 program = jax.jit(function, donate_argnums=donate, compiler_options=_options(device))
                 compiled = program.lower(*arguments).compile()
-                turn = self._library if calls_library(compiled.as_text()) else nullcontext()
+                turn = self._library if calls_library(compiled.as_text() or "") else nullcontext()
                 self._programs[name] = compiled, turn
         compiled, turn = self._programs[name]
         with turn:
