@@ -1,21 +1,31 @@
 """`ftpl-jax oracles`: the oracle benchmark on a study's problem, or on the catalogue."""
 
-import csv
 from collections.abc import Iterator
 from pathlib import Path
 
-import jax
-
 from ftpl_jax import catalog
+from ftpl_jax.learners import FTPL
 from ftpl_jax.oracles import Grid, MultiStart, Oracle
 from ftpl_jax.problem import Problem
+from ftpl_jax.results.export import draw
 from ftpl_jax.results.oracle_benchmark import OracleBenchmark, benchmark_oracles
-from ftpl_jax.studies import output
-from ftpl_jax.studies.build import build_oracle, build_problem
-from ftpl_jax.studies.schema import locate, read_study
+from ftpl_jax.studies.files import write_csv
+from ftpl_jax.studies.library import locate
+from ftpl_jax.studies.plan import cell_name, load_plan
 
 _TABLE = "oracles.csv"
-_SUITE_RATE = 0.3
+_COLUMNS = (
+    "problem",
+    "oracle",
+    "seconds_per_solve",
+    "mean_gap",
+    "worst_gap",
+    "regret",
+    "stderr",
+    "low",
+    "high",
+)
+_SUITE, _SUITE_RATE = ("engel", "facility", "ripples"), 0.3
 
 
 def run_oracle_study(
@@ -27,31 +37,37 @@ def run_oracle_study(
     rows = []
     for title, benchmark in _on_catalogue(progress) if name is None else [_on_study(locate(name), progress)]:
         for oracle, (seconds, mean_gap, worst_gap, regret) in benchmark.scores.items():
-            rows.append([*map(output.as_text, (title, oracle)), seconds, mean_gap, worst_gap, *regret])
+            rows.append(
+                dict(zip(_COLUMNS, (title, oracle, seconds, mean_gap, worst_gap, *regret), strict=True))
+            )
         folder.mkdir(parents=True, exist_ok=True)
-        with (folder / _TABLE).open("w", newline="", encoding="utf-8") as file:
-            header = "problem oracle seconds_per_solve mean_gap worst_gap regret stderr low high"
-            csv.writer(file).writerows([header.split(), *rows])
-        output.draw(folder / f"oracles-{title}.png", benchmark.plot)
+        write_csv(folder / _TABLE, rows)
+        draw(folder / f"oracles-{title}.png", benchmark.plot)
         yield title, benchmark
 
 
 def _on_catalogue(progress: bool) -> Iterator[tuple[str, OracleBenchmark]]:
-    for title, build in catalog.PROBLEMS.items():
-        problem = build()
+    for title in _SUITE:
+        problem = catalog.PROBLEMS[title]()
         yield title, benchmark_oracles(problem, _standard_oracles(problem), _SUITE_RATE, progress=progress)
 
 
 def _on_study(path: Path, progress: bool) -> tuple[str, OracleBenchmark]:
-    """The study's own oracles, if it names any, at the first rate that it gives."""
-    study = read_study(path)
-    rates = [eta for spec in study.learners.values() for eta in spec.eta if eta != "theory"]
-    with jax.enable_x64(study.precision == "float64"):
-        problem = build_problem(study.problem, path.parent)
-        named = {label: build_oracle(spec.oracle) for label, spec in study.learners.items() if spec.oracle}
-        oracles, eta = named or _standard_oracles(problem), rates[0] if rates else None
+    """The study's own oracles, if it names any, on its first problem and at the first rate that it gives."""
+    plan = load_plan(path)
+    if plan.is_game:
+        raise ValueError(f"{path} is a game, and oracles are benchmarked on a [problem]")
+    first, named = plan.cells[0], {}
+    for cell in plan.cells:
+        if oracle := getattr(cell.learner, "oracle", None):
+            own = {name: value for name, value in cell.swept.items() if name.split(".")[0] == "oracle"}
+            named[cell_name(cell.label, own)] = oracle
+    rates = [cell.learner.eta for cell in plan.cells if isinstance(cell.learner, FTPL)]
+    eta = next((rate for rate in rates if isinstance(rate, float)), None)
+    oracles, seeds = named or _standard_oracles(first.problem), first.run.options().least_seeds
+    with first.in_precision():
         return path.stem, benchmark_oracles(
-            problem, oracles, eta, seeds=study.seeds, key=study.key, progress=progress
+            first.problem, oracles, eta, seeds=seeds, key=first.run.key, progress=progress
         )
 
 

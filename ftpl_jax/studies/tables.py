@@ -1,19 +1,73 @@
-"""Reads columns of numbers from a delimited text file."""
+"""Reads arrays of numbers from data files: delimited text, Parquet, .npy and .npz."""
 
 import glob
 import math
 import re
+import zipfile
 from pathlib import Path
+from typing import Any, Literal
 
 import duckdb
 import numpy as np
 
+from ftpl_jax import checks
+from ftpl_jax.studies.limits import check_memory
+
 Row = list[str]
+_TEXT_GROWTH = 10  # from a file's size to that of its cells as Python strings
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+
+
+def read_array(
+    folder: Path,
+    /,
+    file: str,
+    columns: str | list[str] | None = None,
+    name: str | None = None,
+    decimal: Literal[".", ","] = ".",
+    encoding: str = "utf-8",
+    integers: bool = False,
+) -> np.ndarray:
+    """A `{ file = ... }` table of a study. One column's name, in place of a list, gives a number per row."""
+    path = folder / file
+    if not path.is_file():
+        raise FileNotFoundError(f"the data file {path} does not exist")
+    if path.suffix.lower() in _WORKBOOKS:
+        raise ValueError(f"{path} is a workbook; save its sheet as CSV")
+    if path.suffix.lower() in (".npy", ".npz"):
+        if columns is not None:
+            raise ValueError(f"{path} has no named columns; name chooses an array of a .npz file")
+        array = _read_numpy(path, name)
+    elif not columns or name is not None:
+        raise ValueError(f'give the columns to read from {path}, as in columns = ["x", "y"], and no name')
+    elif isinstance(columns, str):
+        array = read_columns(path, [columns], decimal, encoding)[:, 0]
+    else:
+        array = read_columns(path, columns, decimal, encoding)
+    if integers and (wrong := np.argwhere((array % 1 != 0) | (np.abs(array) > 2**53))).size:
+        raise ValueError(f"{path}, data row {wrong[0, 0] + 1}: {array[*wrong[0]]} is not a whole number")
+    return array.astype(np.int64) if integers else array
+
+
+def _read_numpy(path: Path, name: str | None) -> np.ndarray:
+    check_memory(3 * path.stat().st_size, str(path), "use fewer rows")
+    try:
+        with path.open("rb") as file:
+            stored = np.load(file, allow_pickle=False)
+            arrays = {name: stored} if isinstance(stored, np.ndarray) else dict(stored)
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path} is not a whole NumPy file of numbers (pickles are not read)") from error
+    if name is None and len(arrays) == 1:
+        (name,) = arrays
+    if name not in arrays:
+        raise ValueError(f"{path} has the arrays {list(arrays)}; set name to one of them")
+    return checks.numeric_array(str(path), arrays[name])
 
 
 def read_columns(path: Path, columns: list[str], decimal: str = ".", encoding: str = "utf-8") -> np.ndarray:
     """The named columns as a `[rows, columns]` array. The header is the first row that has all the names."""
-    rows = _cells(path, encoding)
+    check_memory(_TEXT_GROWTH * path.stat().st_size, f"reading {path}", "save the columns as a .npy file")
+    rows = _parquet_cells(path) if path.suffix.lower() in (".parquet", ".pq") else _text_cells(path, encoding)
     wanted = [name.strip().casefold() for name in columns]
     start = next((i for i, row in enumerate(rows) if set(wanted) <= {cell.casefold() for cell in row}), None)
     if start is None:
@@ -50,24 +104,32 @@ def read_columns(path: Path, columns: list[str], decimal: str = ".", encoding: s
     return table
 
 
-def _cells(path: Path, encoding: str) -> list[Row]:
-    """The rows that are not blank, as text. DuckDB works out the delimiter, quoting and line ends."""
-    if not path.is_file():
-        raise FileNotFoundError(f"the data file {path} does not exist")
-    query = (
-        "FROM read_csv(?, encoding=?, header=false, all_varchar=true, null_padding=true, comment='', "
+def _text_cells(path: Path, encoding: str) -> list[Row]:
+    """The rows that are not blank. DuckDB works out the delimiter, quoting and line ends."""
+    reader = (
+        "read_csv(?, encoding=?, header=false, all_varchar=true, null_padding=true, comment='', "
         "sample_size=-1, parallel=false, strict_mode=false)"
     )
+    fault = (
+        f"cannot be read as a table in {encoding}; if it has another encoding, "
+        'set encoding = "utf-16" or "latin-1" beside file'
+    )
+    return [row for row in _query(path, f"FROM {reader}", fault, encoding)[1:] if any(row)]
+
+
+def _parquet_cells(path: Path) -> list[Row]:
+    return _query(path, "SELECT COLUMNS(*)::VARCHAR FROM read_parquet(?)", "is not a whole Parquet file")
+
+
+def _query(path: Path, query: str, fault: str, *parameters: Any) -> list[Row]:
+    """The columns' names, and then the rows."""
     try:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-            rows = database.execute(query, [glob.escape(str(path.resolve())), encoding]).fetchall()
+            answer = database.execute(query, [glob.escape(str(path.resolve())), *parameters])
+            rows = [[column[0] for column in answer.description], *answer.fetchall()]
     except duckdb.Error as error:
-        raise ValueError(
-            f"{path} cannot be read as a table in {encoding}; if it has another encoding, "
-            f'set encoding = "utf-16" or "latin-1" beside file. The reader said: {str(error).splitlines()[0]}'
-        ) from error
-    stripped = ([(cell or "").strip() for cell in row] for row in rows)
-    return [row for row in stripped if any(row)]
+        raise ValueError(f"{path} {fault}. The reader said: {str(error).splitlines()[0]}") from error
+    return [[(cell or "").strip() for cell in row] for row in rows]
 
 
 def _number(cell: str, decimal: str) -> float:

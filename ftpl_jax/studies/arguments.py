@@ -1,0 +1,107 @@
+"""What a constructor's signature says about the values that a study may give it."""
+
+import collections.abc
+import inspect
+import types
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, Literal, Union
+
+import jax
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from ftpl_jax.studies.faults import StudyError
+from ftpl_jax.studies.kinds import family_of
+
+_SCALARS = (bool, int, float, str)
+_SEQUENCES = (list, tuple, collections.abc.Sequence)
+_ARRAYS = (jax.Array, np.ndarray, Any)  # a pytree's annotation is Any
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One parameter. `options` are the types that its annotation allows, and are empty if it has none."""
+
+    options: tuple[Any, ...] = (Any,)
+    required: bool = False
+    sweeps: bool | None = False  # whether a plain list is a sweep; None if that cannot be told
+
+    @classmethod
+    def of(cls, annotation: Any, default: Any = None) -> "Argument":
+        required = default is inspect.Parameter.empty
+        if annotation is inspect.Parameter.empty or isinstance(annotation, str):
+            return cls((), required, True if isinstance(default, _SCALARS) else None)
+        options = _options(annotation)
+        bases = [_base(option) for option in options]
+        if not any(base in _ARRAYS + _SEQUENCES for base in bases):
+            return cls(options, required, True)
+        return cls(options, required, None if float in bases or int in bases else False)
+
+    @property
+    def family(self) -> type | None:
+        return next(filter(None, map(family_of, self.options)), None)
+
+    @property
+    def item(self) -> "Argument | None":
+        """What its entries are, if it takes a Python sequence and not an array."""
+        for option in self.options:
+            if _base(option) in _SEQUENCES:
+                return Argument.of(next(iter(typing.get_args(option)), Any))
+        return None
+
+    @property
+    def is_function(self) -> bool:
+        return [*map(_base, self.options)] == [collections.abc.Callable]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it takes only what TOML can write, so that pydantic can check it."""
+        return bool(self.options) and all(
+            _base(option) in (*_SCALARS, Literal) or option == list[str] for option in self.options
+        )
+
+    def validated(self, value: Any, place: str) -> Any:
+        try:
+            return _adapter(self.options).validate_python(value, strict=True)
+        except ValidationError as error:
+            reasons = " or ".join(
+                dict.fromkeys(fault["msg"].removeprefix("Input should be ") for fault in error.errors())
+            )
+            raise StudyError(f"{place}: must be {reasons}, got {value!r}") from None
+
+
+def arguments_of(make: Callable[..., Any]) -> dict[str, Argument]:
+    """The keyword arguments of a class or function. The name "**" stands for any others."""
+    try:
+        signature = inspect.signature(make, eval_str=True)
+    except NameError:  # an annotation that only type checkers can see
+        signature = inspect.signature(make)
+    arguments = {}
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            arguments["**"] = Argument.of(parameter.annotation)
+        elif name == "eta" and parameter.annotation is Any:  # a number, a word or a schedule
+            arguments[name] = Argument(required=parameter.default is parameter.empty, sweeps=True)
+        elif parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            arguments[name] = Argument.of(parameter.annotation, parameter.default)
+    return arguments
+
+
+def _options(annotation: Any) -> tuple[Any, ...]:
+    if typing.get_origin(annotation) not in (Union, types.UnionType):
+        return (annotation,)
+    return tuple(option for option in typing.get_args(annotation) if option is not types.NoneType)
+
+
+def _base(option: Any) -> Any:
+    origin = typing.get_origin(option)
+    return _base(typing.get_args(option)[0]) if origin is Annotated else origin or option
+
+
+@cache
+def _adapter(options: tuple[Any, ...]) -> TypeAdapter:
+    either: Any = Union[options]  # noqa: UP007
+    return TypeAdapter(either)

@@ -1,0 +1,197 @@
+"""A study's cells: one for each learner, or for the game, and each combination of swept values."""
+
+import inspect
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from ftpl_jax import catalog, games
+from ftpl_jax.learners import Learner
+from ftpl_jax.problem import Problem
+from ftpl_jax.studies import limits
+from ftpl_jax.studies.arguments import Argument, arguments_of
+from ftpl_jax.studies.faults import StudyError, blame
+from ftpl_jax.studies.recipes import Expander, Variant, built, combined, recipes_for, tagged
+from ftpl_jax.studies.schema import Run, Study, read_study
+
+GAME_SETTINGS = ("key", "comparator")  # arguments of `games.solve` that are given at the top of the file
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One row of the summary.
+
+    Attributes:
+        label: The learner's label in the file, or "game".
+        swept: The cell's value of each swept setting.
+        shared: The names of those that are not the learner's own.
+    """
+
+    label: str
+    swept: dict[str, Any]
+    shared: tuple[str, ...]
+    run: Run
+
+    @property
+    def name(self) -> str:
+        return cell_name(self.label, self.swept)
+
+    def in_precision(self) -> AbstractContextManager[Any]:
+        return jax.enable_x64(self.run.precision == "float64")
+
+
+@dataclass(frozen=True, eq=False)
+class LearnerCell(Cell):
+    problem: Problem
+    learner: Learner
+
+    @property
+    def memory(self) -> tuple[int, int]:
+        return limits.memory_of(self.problem, self.run.options().least_seeds, self.run.record_actions)
+
+
+@dataclass(frozen=True, eq=False)
+class GameCell(Cell):
+    game: games.Game
+    players: dict[str, Learner]
+
+
+@dataclass(frozen=True)
+class Plan:
+    title: str
+    text: str
+    cells: list[Any]  # all `LearnerCell`, or all `GameCell`
+
+    @property
+    def is_game(self) -> bool:
+        return isinstance(self.cells[0], GameCell)
+
+    @property
+    def memory(self) -> int:
+        """The most bytes that data and results take at once."""
+        kept, passing = zip(*[(0, 0)] if self.is_game else [cell.memory for cell in self.cells], strict=True)
+        return sum(kept) + max(passing)
+
+
+def cell_name(label: str, swept: Mapping[str, Any]) -> str:
+    return ", ".join(filter(None, [label, *(f"{name}={value}" for name, value in swept.items())]))
+
+
+def load_plan(path: Path) -> Plan:
+    """Read a study file and build all that it describes. Any fault in it is a `StudyError`."""
+    study, text = read_study(path)
+    try:
+        plan = Plan(study.title or path.stem, text, list(_cells(study, Expander(path.parent, study.sweep))))
+    except RecursionError as error:
+        raise StudyError(f"{path} nests too deeply, or a key of [sweep] refers to itself") from error
+    if repeated := [name for name, count in Counter(cell.name for cell in plan.cells).items() if count > 1]:
+        raise StudyError(f"two cells have the name {repeated[0]!r}; give their learners other labels")
+    if unprintable := [cell.name for cell in plan.cells if re.search(r"[\x00-\x1f]", cell.name)]:
+        raise StudyError(f"the name {unprintable[0]!r} has a control character; give it another label")
+    with blame("the study"):
+        limits.check_memory(plan.memory, "its results", "lower seeds or rounds, or turn off record_actions")
+    return plan
+
+
+def _cells(study: Study, expander: Expander) -> Iterator[Cell]:
+    parts = {"run": expander.calls(Run, study.run, "", None)}
+    if study.game is not None:
+        parts["game"] = _games(expander, study.game)
+    else:
+        parts["problem"] = _problems(expander, study.problem or {})
+        parts["learner"] = [
+            Variant(swept, (label, learner))
+            for label, table in study.learners.items()
+            for swept, learner in expander.expand(table, Argument.of(Learner), f"learners.{label}")
+        ]
+    rows = combined(parts, "the study")
+    places = {place for row in rows for place in row.swept}
+    if idle := [name for name in study.sweep if f"sweep.{name}" not in places]:
+        raise StudyError(f'sweep.{idle[0]}: no setting is "${idle[0]}"')
+    common = {place for part in parts.keys() - {"learner"} for row in parts[part] for place in row.swept}
+    names = _short_names(places, common, study.learners)
+    for swept, chosen in rows:
+        label, learner = chosen.get("learner", ("game", None))
+        shared = tuple(names[place] for place in swept if place in common)
+        head = label, {names[place]: value for place, value in swept.items()}, shared
+        with jax.enable_x64(chosen["run"].arguments.get("precision") == "float64"):
+            run = built(chosen["run"])
+            subject = built(chosen["game"]) if learner is None else (built(chosen["problem"]), built(learner))
+        yield (GameCell if learner is None else LearnerCell)(*head, run, *subject)
+
+
+def _short_names(places: set[str], common: set[str], labels: Mapping[str, Any]) -> dict[str, str]:
+    """Each swept place without its table's name, unless another setting would then have its name."""
+    tables = [*sorted((f"learners.{label}." for label in labels), key=len, reverse=True), "sweep."]
+    names, taken = {}, set[tuple[str, str]]()
+    for place in sorted(places, key=lambda place: (place in common, "." in place, place)):
+        table = next((table for table in [*tables, "problem.", "game."] if place.startswith(table)), "")
+        name, owner = place.removeprefix(table), "learners" if table.startswith("learners.") else table
+        name = name if place.removesuffix(".kind") in places else name.removesuffix(".kind")
+        clash = any(name == other and owner != others_owner for other, others_owner in taken)
+        names[place] = (place if table else f"study.{place}") if clash else name
+        taken.add((name, owner))
+    return names
+
+
+def _problems(expander: Expander, table: dict[str, Any]) -> list[Variant]:
+    if "name" not in table:
+        return expander.calls(Problem, table, "problem", Problem)
+    return _named(expander, table, "problem", catalog.PROBLEMS, arguments_of(Problem), _changed_problem)
+
+
+def _games(expander: Expander, table: dict[str, Any]) -> list[Variant]:
+    known = {
+        name: argument for name, argument in arguments_of(games.solve).items() if name not in GAME_SETTINGS
+    }
+    if "name" not in table:
+        return recipes_for(expander.keywords(table, known, "game"), "game", partial(_seated, None))
+    return _named(expander, table, "game", catalog.GAMES, known, _seated)
+
+
+def _named(
+    expander: Expander,
+    table: dict[str, Any],
+    place: str,
+    catalogue: Mapping[str, Callable[..., Any]],
+    changes: dict[str, Argument],
+    change: Callable[..., Any],
+) -> list[Variant]:
+    """Keys that the named function takes go to it, and the others `change` what it returns."""
+
+    def make(function: Any, own: dict[str, Argument], /, **given: Any) -> Any:
+        passed = {key: given.pop(key) for key in list(given) if key in own or key not in changes}
+        return change(function(**passed) if callable(function) else function, **given)
+
+    rest, variants = {key: value for key, value in table.items() if key != "name"}, []
+    optional = {name: replace(argument, required=False) for name, argument in changes.items()}
+    for swept, function in expander.choose(table["name"], catalogue, f"{place}.name"):
+        with blame(f"{place}.name"):
+            own = arguments_of(function) if callable(function) else {}
+        rows = expander.keywords(rest, own | optional | own, place)
+        variants += tagged(swept, recipes_for(rows, place, partial(make, function, own)))
+    return variants
+
+
+def _changed_problem(problem: Any, **changes: Any) -> Problem:
+    if not isinstance(problem, Problem):
+        raise TypeError(f"name must give a Problem, and gave {type(problem).__name__}")
+    return problem.replace(**changes) if changes else problem
+
+
+def _seated(game: Any, **given: Any) -> tuple[games.Game, dict[str, Learner]]:
+    players = {name: given.pop(name) for name in list(given) if name not in games.Game._fields}
+    if game is None:
+        rounds = inspect.signature(games.solve).parameters["rounds"].default
+        return games.Game(**{"rounds": rounds} | given), players
+    if not isinstance(game, games.Game):
+        raise TypeError(f"name must give a Game, and gave {type(game).__name__}")
+    same_game = given.keys() <= {"rounds"}
+    return game._replace(**given, value=game.value if same_game else None), players

@@ -1,0 +1,86 @@
+"""A ledger that is kept in a folder, and whose work the team's processes share."""
+
+import json
+import re
+import zipfile
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from ftpl_jax.engine.ledger import Ledger, Piece, Rows
+from ftpl_jax.studies import team
+from ftpl_jax.studies.files import write_bytes
+
+_DECISIONS = "decisions.json"
+_PIECE = re.compile(r"(.+)\.(\d+)\.npz")
+
+
+class StoredLedger(Ledger):
+    """Every process has the same decisions and pieces at every step, and so makes the same requests.
+
+    Attributes:
+        found: How many pieces the folder had.
+        added: How many have been computed since.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
+        stored = {path.name: path.read_bytes() for path in folder.iterdir()} if team.leads() else {}
+        stored = team.share(stored)[0]
+        try:
+            self.decisions = json.loads(stored[_DECISIONS]) if any(map(_PIECE.fullmatch, stored)) else {}
+        except (KeyError, ValueError) as error:
+            raise ValueError(f"{folder / _DECISIONS} is damaged or gone; delete its folder") from error
+        for name, content in stored.items():
+            # A power cut can leave a piece that fails its checksum. It is then computed again.
+            if named := _PIECE.fullmatch(name):
+                with suppress(ValueError, EOFError, zipfile.BadZipFile):
+                    self.pieces.setdefault(named[1], {})[int(named[2])] = team.unpack(content)
+        self.found, self.added = sum(map(len, self.pieces.values())), 0
+        self._unsaved = False
+
+    def decided(self, name: str, decide: Callable[[], Any]) -> Any:
+        if name not in self.decisions:
+            # All decide, since deciding may gather; machines can differ, so the first one's word holds.
+            self.decisions[name] = json.loads(team.share({name: json.dumps(decide()).encode()})[0][name])
+            self._unsaved = True
+        return self.decisions[name]
+
+    def computed(self, pieces: Sequence[Piece]) -> Generator[tuple[Piece, Rows], None, None]:
+        if not pieces:
+            return
+        if self._unsaved:  # no piece is stored before the decisions that it rests on
+            if team.leads():
+                write_bytes(self._folder / _DECISIONS, json.dumps(self.decisions, indent=2).encode())
+            self._unsaved = False
+            team.share({})
+        ours = pieces[jax.process_index() :: jax.process_count()]
+        storing, finished = [piece._replace(job=partial(self._stored, piece)) for piece in ours], {}
+        with closing(super().computed(storing)) as results:
+            for piece, rows in results:
+                if jax.process_count() > 1:
+                    finished[_file_name(piece)] = team.pack(rows)
+                yield piece, rows
+        theirs = {name: content for files in team.share(finished) for name, content in files.items()}
+        for piece in pieces:
+            if (name := _file_name(piece)) in theirs and name not in finished:
+                if team.leads() and not (self._folder / name).exists():  # the disk is not shared
+                    write_bytes(self._folder / name, theirs[name], sync=False)
+                yield piece, team.unpack(theirs[name])
+        self.added += len(pieces)
+
+    def _stored(self, piece: Piece, device: Any) -> Rows:
+        """The worker stores it, so that it waits for no slower piece and survives an interrupt."""
+        rows = piece.job(device)
+        write_bytes(self._folder / _file_name(piece), team.pack(rows), sync=False)
+        return rows
+
+
+def _file_name(piece: Piece) -> str:
+    return f"{piece.stream}.{piece.first}.npz"
