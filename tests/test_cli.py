@@ -1,115 +1,153 @@
-"""`ftpl-jax run`, from a study file to its folder."""
+"""The commands, from a study file to its folder."""
 
-import csv
+import os
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
+import xarray
 
 import ftpl_jax as fj
 from ftpl_jax.cli import main
-from ftpl_jax.studies.build import build_learners, build_problem
-from ftpl_jax.studies.schema import bundled_studies, read_study
-from tests.helpers import CENTRES, simulate, wells_problem
-
-STUDY = """
-seeds = 4
-
-[problem]
-loss = "losses.py:well"
-domain = { low = -1, high = 1, dim = 2 }
-data = { file = "customers.csv", columns = ["x", "y"] }
-
-[learners."=perturbed/.."]
-kind = "ftpl"
-eta = [2, 0.5]
-"""
+from ftpl_jax.engine.ledger import Work
+from ftpl_jax.studies import dry_run
+from ftpl_jax.studies.plan import load_plan
+from tests.helpers import linear, simulate
+from tests.studies import SLOPES, STUDY, Workplace
 
 
-@pytest.fixture
-def run(tmp_path, capsys):
-    (tmp_path / "losses.py").write_text("from tests.helpers import well\n")
-    np.savetxt(tmp_path / "customers.csv", CENTRES, delimiter=",", header="x,y", comments="")
-
-    def run(study, *flags):
-        (tmp_path / "study.toml").write_text(study)
-        status = main(
-            ["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out"), "--quiet", *flags]
-        )
-        return status, capsys.readouterr().err
-
-    return run
-
-
-def summary(folder):
-    with (folder / "summary.csv").open() as file:
-        return list(csv.DictReader(file))
-
-
-def test_a_study_gives_the_numbers_of_the_python_api_and_overwrites_no_other(run, tmp_path):
-    assert run(STUDY) == (0, "")
-    rows = summary(tmp_path / "out")
+def test_a_study_gives_the_numbers_of_the_python_api(tmp_path, capsys):
+    place = Workplace(tmp_path, STUDY.replace("learners.perturbed", 'learners."=perturbed/.."'))
+    assert place.run() == 0
+    rows, exact = place.rows(), fj.oracles.Linear()
     assert [(row["learner"], row["eta"]) for row in rows] == [
-        ("'=perturbed/..", "2.0"),
-        ("'=perturbed/..", "0.5"),
+        ("'=perturbed/..", eta) for eta in ("2.0", "0.5")
     ]
+    problem = fj.Problem(linear, fj.Box(-1, 1, dim=2), SLOPES, lipschitz=1)
     for row in rows:
-        expected = simulate(wells_problem(), fj.FTPL(float(row["eta"])), 4, audit=True).regret
+        expected = simulate(problem, fj.FTPL(float(row["eta"]), oracle=exact), 1000, comparator=exact).regret
         np.testing.assert_allclose(
             [float(row[name]) for name in ("regret", "stderr", "low", "high")], expected
         )
-        assert fj.load(tmp_path / "out" / row["file"]).regret == expected
-    assert (tmp_path / "out" / "regret.png").read_bytes().startswith(b"\x89PNG")
+        stored = fj.load(place.out / row["file"])
+        assert stored.regret == expected
+        assert stored.settings["study"]["text"] == place.file.read_text()
+        assert xarray.load_dataset(place.out / row["file"])["loss"].sizes["seed"] == 1000
+    assert fj.load(place.out).to_pandas()["regret"].tolist() == [float(row["regret"]) for row in rows]
+    assert (place.out / "regret.png").read_bytes().startswith(b"\x89PNG")
 
-    assert run(STUDY) == (0, "")
-    np.savetxt(tmp_path / "customers.csv", -CENTRES, delimiter=",", header="x,y", comments="")
-    status, error = run(STUDY)
-    assert status == 1
-    assert "--overwrite" in error
-    assert summary(tmp_path / "out") == rows
-    assert run(STUDY, "--overwrite") == (0, "")
-    assert summary(tmp_path / "out") != rows
+    capsys.readouterr()
+    for shown in (place.out, place.out / row["file"]):
+        assert main(["show", str(shown)]) == 0
+        assert str(expected) in capsys.readouterr().out
+
+
+def test_a_faulty_study_writes_nothing(tmp_path, capsys):
+    place = Workplace(tmp_path, STUDY.replace("[2, 0.5]", "[2, -1]"))
+    assert place.run() == 1
+    assert (
+        capsys.readouterr().err == "ftpl-jax: learners.perturbed: eta must be positive and finite, got -1\n"
+    )
+    assert not place.out.exists()
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "message"),
+    ("arguments", "message"),
     [
-        ("seeds", "seed", "seed: unknown key"),
-        ("seeds = 4", "seeds = ", "not valid TOML"),
-        ("[2, 0.5]", "[2, -1]", "eta must be positive"),
-        ('"ftpl"', '"ftl"', "takes no eta"),
-        ("low = -1", "low = 3", "problem.domain: the box is empty"),
-        ("low = -1", "lo = -1", "problem.domain"),
-        (":well", ":wall", "defines no 'wall'"),
-        ("losses.py", "gone.py", "gone.py does not exist"),
-        ("customers.csv", "gone.csv", "gone.csv does not exist"),
-        ("dim = 2", "dim = 3", "x = float32[3], z = float32[2]"),
+        ("run nothing", "facility"),
+        ("run facility --process 0", "give all of --coordinator"),
+        ("show nothing", "not the output of a study"),
+        ("report nothing", "not the output of a study"),
     ],
 )
-def test_a_faulty_study_is_explained_and_writes_nothing(run, tmp_path, old, new, message):
-    status, error = run(STUDY.replace(old, new))
-    assert status == 1
-    assert message in error
-    assert not (tmp_path / "out").exists()
+def test_a_wrong_command_is_explained(capsys, arguments, message):
+    assert main(arguments.split()) == 1
+    assert message in capsys.readouterr().err
 
 
-def test_an_unknown_study_lists_the_bundled_ones(capsys):
-    assert main(["run", "nothing"]) == 1
-    assert "engel, facility" in capsys.readouterr().err
+def test_a_missing_library_is_one_line(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ftpl_jax.training.table", None)
+    assert main(["hints"]) == 1
+    assert len(capsys.readouterr().err.splitlines()) == 1
 
 
-@pytest.mark.parametrize("path", bundled_studies().values(), ids=bundled_studies())
-def test_bundled_studies_have_the_comparator_of_a_fine_grid(path):
-    study = read_study(path)
-    problem = build_problem(study.problem, path.parent)
-    learners = [
-        learner for label, spec in study.learners.items() for learner in build_learners(label, spec).values()
-    ]
-    result = simulate(problem, learners[-1], 4)
-    x, y = np.meshgrid(*np.linspace(problem.domain.low, problem.domain.high, 401).T)
-    table = 0
-    for a, b in problem.adversary.data:
-        if path.stem == "engel":
-            table += 1 - np.maximum(1 - 25 * (b - x - y * a) ** 2, 0) ** 3
-        else:
-            table -= np.exp(-12.5 * ((x - a) ** 2 + (y - b) ** 2))
-    assert table.min() - 0.02 < result.comparator.value < table.min() + 1e-4
+def test_init_writes_a_study_and_replaces_none(tmp_path):
+    assert main(["init", str(tmp_path)]) == 0
+    study = tmp_path / "study.toml"
+    assert len(load_plan(study).cells) == 3
+    study.write_text(
+        re.sub(r"(?m)^# (?=tolerance|noise|oracle|\[learners|kind|guess)", "", study.read_text())
+    )
+    assert main(["init", str(tmp_path)]) == 1
+    assert len(load_plan(study).cells) == 7
+
+
+def test_list_shows_names_with_their_keys(capsys):
+    assert main(["list"]) == 0
+    listed = capsys.readouterr().out
+    assert all(f"  {name} " in listed for name in [*fj.catalog.PROBLEMS, *fj.catalog.GAMES, "optimistic-ogd"])
+    assert re.search(r"grid +points=65", listed)
+
+
+def test_a_dry_run_counts_cells_and_writes_nothing(tmp_path, capsys):
+    place = Workplace(tmp_path, STUDY.replace("1000", "1_000_000"))
+    assert place.run("--dry-run") == 0
+    printed = capsys.readouterr().out
+    assert re.search(r"perturbed, eta=0.5 +12 +1,000,000 +to do", printed)
+    assert re.search(r"2 to do\nmemory +about [\d.]+ [MG]B.*\ntime +about \d+:\d\d:\d\d", printed)
+    assert not place.out.exists()
+
+
+def test_a_trial_scales_its_sample_up_to_the_whole(monkeypatch):
+    clock = [0]
+
+    def compute(first, count, device):
+        clock[0] += count
+        return {"rows": np.arange(count)}
+
+    monkeypatch.setattr(dry_run.time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr("ftpl_jax.engine.ledger.in_parallel", lambda jobs: (job(None) for job in jobs))
+    ledger = dry_run.TrialLedger()
+    (rows,) = ledger.gather([Work("seeds", 100_005, 10, compute)])
+    assert (len(rows["rows"]), clock[0] < 10_000) == (100_005, True)
+    assert clock[0] + ledger.skipped == pytest.approx(100_005)
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_the_command_starts_without_jax_and_sets_its_cache(tmp_path, own):
+    script = (
+        "import os, sys; from ftpl_jax.cli import main; main();"
+        "print(os.environ['JAX_COMPILATION_CACHE_DIR'], {'jax', 'numpy', 'pydantic'} & set(sys.modules))"
+    )
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("JAX_", "XDG_"))}
+    environment |= {"HOME": str(tmp_path)} | ({"JAX_COMPILATION_CACHE_DIR": "own"} if own else {})
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script, "init", tmp_path], env=environment, text=True
+    )
+    cache, imported = printed.splitlines()[-1].rsplit(" ", 1)
+    assert imported == "set()"
+    assert cache == "own" if own else cache.startswith(str(tmp_path))
+
+
+@pytest.mark.slow
+def test_a_game_gives_its_value_and_strategies(tmp_path, capsys):
+    place = Workplace(tmp_path, 'key = [3]\ncomparator = "grid"\ngame = { name = "corners", rounds = 512 }')
+    assert place.run() == 0
+    (row,), solution = place.rows(), fj.catalog.corners(512).solve(key=3, comparator=fj.oracles.Grid())
+    assert (float(row["value"]), float(row["gap"])) == (solution.value, solution.gap)
+    assert abs(solution.value + 1) <= solution.gap < 0.2
+    assert [float(row["gap"]) for row in place.rows("gap.csv")] == solution.gaps.tolist()
+    x = [(row["weight"], row["coordinate_1"]) for row in place.rows("strategies.csv") if row["player"] == "x"]
+    assert np.array(x, float).prod(1).sum() == pytest.approx(solution.x_strategy.mean[0], abs=1e-6)
+
+    stored = (place.out / row["file"]).stat().st_mtime_ns
+    assert main(["report", str(place.out)]) == 0
+    place.edit("[3]", "[3, 4]")
+    assert place.run() == 0
+    assert (place.rows()[0], (place.out / row["file"]).stat().st_mtime_ns) == (row, stored)
+    assert "game, key=4" in (place.out / "report.html").read_text()
+    place.edit("corners", "half-pure")
+    assert place.run() == 1
+    assert "differs in its loss" in capsys.readouterr().err

@@ -1,9 +1,10 @@
 """Data files as people save them."""
 
+import duckdb
 import numpy as np
 import pytest
 
-from ftpl_jax.studies.tables import read_columns
+from ftpl_jax.studies.tables import read_array, read_columns
 
 CLEAN = "id,x,y\na,0.5,-1\nb,2.25,3e2\n"
 SAME = {
@@ -55,3 +56,40 @@ def test_the_settings_that_errors_name_work(tmp_path):
     np.testing.assert_array_equal(
         read(tmp_path, text, "latin-1", encoding="latin-1", decimal=","), [[1, 0.5]]
     )
+
+
+def test_parquet_and_numpy_files_give_the_same_array(tmp_path):
+    expected = np.array([[0.1, -1], [2.25, 300]])
+    duckdb.sql("FROM (VALUES ('a', 0.1::DOUBLE, -1), ('b', 2.25, 300)) t(id, X, y)").write_parquet(
+        str(tmp_path / "a.parquet")
+    )
+    np.save(tmp_path / "a.npy", expected)
+    np.savez(tmp_path / "one.npz", expected)
+    np.savez_compressed(tmp_path / "two.npz", rows=expected, other=[1])
+    for options in (["a.parquet", ["x", "y"]], ["a.npy"], ["one.npz"], ["two.npz", None, "rows"]):
+        np.testing.assert_array_equal(read_array(tmp_path, *options), expected)
+    whole = read_array(tmp_path, "a.parquet", "y", integers=True)
+    assert (whole.tolist(), whole.dtype.kind) == ([-1, 300], "i")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"file": "a.parquet", "columns": "x"}, "data row 2, column 'x': the cell is empty"),
+        ({"file": "a.parquet"}, "give the columns"),
+        ({"file": "two.npz"}, r"\['a', 'b'\]; set name"),
+        ({"file": "two.npz", "name": "a", "integers": True}, "data row 2: 1.5 is not a whole number"),
+        ({"file": "two.npz", "name": "b"}, r"NaN at index \[1, 0\]"),
+        ({"file": "pickled.npy"}, "pickles are not read"),
+        ({"file": "text.parquet", "columns": "x"}, "not a whole Parquet file"),
+        ({"file": "text.xlsx", "columns": "x"}, "save its sheet as CSV"),
+    ],
+)
+def test_faults_in_other_formats_are_named(tmp_path, options, message):
+    duckdb.sql("FROM (VALUES (1), (NULL)) t(x)").write_parquet(str(tmp_path / "a.parquet"))
+    np.savez(tmp_path / "two.npz", a=[1, 1.5], b=[[1], [np.nan]])
+    np.save(tmp_path / "pickled.npy", np.array([{}]))
+    for name in ("text.parquet", "text.xlsx"):
+        (tmp_path / name).write_text(CLEAN)
+    with pytest.raises(ValueError, match=message):
+        read_array(tmp_path, **options)
