@@ -19,7 +19,9 @@ Numbers = Any  # a number or an array
 AGH_EXPONENT, SN_OPTIMISTIC_EXPONENT = 2 / 3, 1 / 2
 
 
-def tuned_rate(rounds: Numbers, widths: Numbers, lipschitz: Numbers, density: float = 1, reach: float = 1) -> Array:
+def tuned_rate(
+    rounds: Numbers, widths: Numbers, lipschitz: Numbers, density: float = 1, reach: float = 1
+) -> Array:
     """The rate for each coordinate that minimises `derived_bound` with an exact oracle.
 
     On a cube, for exponential noise, it is `sqrt(2 / (d T)) / L`, and the bound is `L D d^1.5 sqrt(2 T)`.
@@ -80,6 +82,7 @@ def derived_bound(
         reach: The larger of the means of the noise's positive and negative parts at rate 1.
         gap: The oracle's mean gap, or `alpha + beta E|sigma|_1`.
         guess_errors: For OFTPL: L_t, the Lipschitz constant of g_t - f_t, as one number or one per round.
+            Each coordinate's constant is taken to shrink in the same proportion.
 
     Example:
         >>> round(fj.theory.derived_bound(200, eta=0.1, widths=[1], lipschitz=1), 6)
@@ -93,7 +96,13 @@ def derived_bound(
 
 
 def sn_bound(
-    rounds: Numbers, eta: float, dim: int, diameter: float, lipschitz: float, alpha: float = 0, beta: float = 0
+    rounds: Numbers,
+    eta: float,
+    dim: int,
+    diameter: float,
+    lipschitz: float,
+    alpha: float = 0,
+    beta: float = 0,
 ) -> Numbers:
     """Suggala and Netrapalli's (2020) bound for FTPL with exponential noise, with their proof's constants.
 
@@ -104,10 +113,20 @@ def sn_bound(
 
 
 def hedge_bound(
-    rounds: Numbers, eta: float, dim: int, diameter: float, lipschitz: float, loss_range: float
+    rounds: Numbers,
+    eta: float,
+    dim: int,
+    diameter: float,
+    lipschitz: float,
+    loss_range: float,
+    cells: float = math.inf,
 ) -> Numbers:
-    """Hedge on a box (Krichene et al. 2015): `M^2 eta T / 8 + L d D + d ln(T) / eta`, for losses of range M."""
-    return finite_hedge_bound(rounds, eta, 1, loss_range) + dim * (lipschitz * diameter + np.log(rounds) / eta)
+    """Hedge on a box, for losses of range M: `M^2 eta T / 8 + L d D + d ln(T) / eta` (Krichene et al. 2015).
+
+    Playing the centres of a grid with so many `cells` a side adds `L d D T / (2 cells)`.
+    """
+    near_best = lipschitz * dim * diameter * (1 + rounds / (2 * cells))
+    return finite_hedge_bound(rounds, eta, 1, loss_range) + near_best + dim * np.log(rounds) / eta
 
 
 def finite_hedge_bound(rounds: Numbers, eta: float, actions: int, loss_range: float) -> Numbers:

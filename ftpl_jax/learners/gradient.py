@@ -59,7 +59,9 @@ class OGD(Rated):
 
     def init(self, setting: Setting, key: Array) -> DescentState:
         if isinstance(setting.domain, Finite):
-            raise ValueError(f"{type(self).__name__} needs a convex domain; on a Finite set use Hedge or FTPL")
+            raise ValueError(
+                f"{type(self).__name__} needs a convex domain; on a Finite set use Hedge or FTPL"
+            )
         return DescentState(self.first_pace(setting), setting.domain.middle, setting.domain.middle)
 
     def act(self, state: DescentState, past: Past, key: Array) -> tuple[PyTree, None]:

@@ -65,8 +65,6 @@ class _Rows(NamedTuple):
 class _OneLoss(Guess):
     """The loss at one round's data, once there is any."""
 
-    averages_losses = True
-
     @abstractmethod
     def _is_ready(self, state: _Rows) -> Array: ...
 
@@ -81,6 +79,7 @@ class Periodic(_OneLoss):
     """The loss of one period ago: g_t = f_{t - period}, and 0 until there is one."""
 
     period: int = static()
+    averages_losses = True
 
     def __post_init__(self) -> None:
         self._set(period=checks.whole("period", self.period))

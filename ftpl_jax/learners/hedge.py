@@ -14,8 +14,8 @@ from ftpl_jax.cumulative import Past
 from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.cumulative.summation import one_round
 from ftpl_jax.domains import Domain, Finite
+from ftpl_jax.learners import sampler
 from ftpl_jax.learners.rates import Pace, Rated
-from ftpl_jax.learners.tempering import Population
 from ftpl_jax.losses import RoundLoss
 from ftpl_jax.oracles.descent import finite_or_worst
 from ftpl_jax.setting import Setting
@@ -43,7 +43,7 @@ class Hedge(Rated):
     """Draws x_t from the density proportional to exp(-eta F_{t-1}) (Krichene et al. 2015).
 
     It is exact on a `Finite` set, and on the centres of a grid's cells in up to 2 dimensions. Above that,
-    each seed carries a tempered population of points, which is an approximation.
+    each seed runs a Markov chain from its last action, which is an approximation.
 
     Args:
         eta: A number; "theory", the default, which minimises Hedge's bound; "anytime"; or a function of the
@@ -51,8 +51,7 @@ class Hedge(Rated):
         loss_range: M, the most that one loss varies over the domain, for the tuned rate. The default is L
             times the domain's l1 diameter.
         points: Use a grid with so many cells a side, in any dimension. The defaults are 4,096 and 256.
-        particles: The sampler's points at each of its 8 temperatures.
-        moves: The sampler's Metropolis moves in each round.
+        moves: The chain's pairs of moves in each round, one between basins and one within a basin.
 
     Example:
         >>> experts = fj.Problem(lambda x, z: x @ z, fj.Finite(jnp.eye(2)), data=[[0.0, 1.0]] * 50)
@@ -62,12 +61,11 @@ class Hedge(Rated):
 
     loss_range: float | None = dataclasses.field(default=None, kw_only=True)
     points: int | None = dataclasses.field(default=None, kw_only=True, metadata={"static": True})
-    particles: int = dataclasses.field(default=32, kw_only=True, metadata={"static": True})
-    moves: int = dataclasses.field(default=4, kw_only=True)
+    moves: int = dataclasses.field(default=8, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(particles=checks.whole("particles", self.particles, 4), moves=checks.whole("moves", self.moves))
+        self._set(moves=checks.whole("moves", self.moves))
         if self.loss_range is not None:
             self._set(loss_range=checks.positive("loss_range", self.loss_range))
         if self.points is not None:
@@ -79,12 +77,15 @@ class Hedge(Rated):
 
     def tuned_rate(self, setting: Setting, rounds: int) -> Any:
         domain = setting.domain
-        size = math.log(domain.members.shape[1]) if isinstance(domain, Finite) else domain.dim * math.log(rounds)
+        size = (
+            math.log(domain.members.shape[1]) if isinstance(domain, Finite) else domain.dim * math.log(rounds)
+        )
         if self.loss_range is not None:
             return theory.hedge_rate(rounds, self.loss_range, size)
         return theory.hedge_rate(rounds, domain.l1_diameter * setting.lipschitz, size)  # type: ignore[operator]
 
-    def init(self, setting: Setting, key: Array) -> tuple[Pace, _Weights | Population]:
+    def init(self, setting: Setting, key: Array) -> tuple[Pace, _Weights | Array]:
+        """The rate, and the weights of fixed points or else the chain's point."""
         domain, pace = setting.domain, self.first_pace(setting)
         if isinstance(domain, Finite):
             points = jnp.asarray(domain.members)
@@ -92,30 +93,30 @@ class Hedge(Rated):
             axes = jnp.meshgrid(*domain.cube_dim * [(jnp.arange(side) + 0.5) / side], indexing="ij")
             points = domain.from_cube(jnp.stack(axes).reshape(domain.cube_dim, -1))
         else:
-            return pace, Population.uniform(setting, self.particles, key)
+            return pace, domain.sample(key, 1)[:, 0]
         return pace, _Weights(points, RunningSum.zeros(points.shape[1:]))
 
     def act(self, state: Any, past: Past, key: Array) -> tuple[PyTree, None]:
-        pace, law = state
-        point = law.draw(key) if isinstance(law, Population) else law.draw(pace.eta, key)
-        return past.domain.unflatten(point), None
+        pace, kept = state
+        if isinstance(kept, _Weights):
+            return past.domain.unflatten(kept.draw(pace.eta, key)), None
+        return past.domain.unflatten(sampler.draw(past, pace.eta, kept, self.moves, key)), None
 
-    def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> tuple[Pace, _Weights | Population]:
-        pace, law = state
-        coming = self.next_pace(pace)
-        if isinstance(law, Population):
-            return coming, law.after(round_loss, pace.eta, coming.eta, self.moves)
-        return coming, law._replace(sums=law.sums.add(one_round(round_loss.loss, law.points, round_loss.z)))
+    def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> tuple[Pace, _Weights | Array]:
+        (pace, kept), loss = state, round_loss.loss
+        if isinstance(kept, _Weights):
+            sums = kept.sums.add(one_round(loss, kept.points, round_loss.z))
+            return self.next_pace(pace), kept._replace(sums=sums)
+        return self.next_pace(pace), loss.domain.flatten(action)
 
     def describe(self, setting: Setting) -> dict[str, Any]:
+        described = super().describe(setting)
+        described |= {} if self.loss_range is None else {"loss_range": self.loss_range}
         if isinstance(setting.domain, Finite):
-            sampler = "exact"
-        elif side := self._side(setting.domain):
-            sampler = f"exact on a grid of {side} cells a side"
-        else:
-            sampler = f"approximate: {self.particles} particles at 8 temperatures, {self.moves} moves a round"
-        stated = {} if self.loss_range is None else {"loss_range": self.loss_range}
-        return super().describe(setting) | {"sampler": sampler} | stated
+            return described | {"sampler": "exact"}
+        if side := self._side(setting.domain):
+            return described | {"sampler": f"exact on a grid of {side} cells a side", "grid_side": side}
+        return described | {"sampler": f"approximate: a Markov chain of {self.moves} pairs of moves a round"}
 
     def _side(self, domain: Domain) -> int | None:
         if self.points and self.points**domain.cube_dim > _MOST_POINTS:

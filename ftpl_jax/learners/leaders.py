@@ -87,6 +87,14 @@ class FTRL(Rated, Leader):
     def __post_init__(self) -> None:
         Rated.__post_init__(self)
         Leader.__post_init__(self)
+        if self._has_closed_form and self.oracle is not None:
+            raise ValueError(
+                "linearised FTRL with the default regulariser is a projection, and takes no oracle"
+            )
+
+    @property
+    def _has_closed_form(self) -> bool:
+        return self.linearised and self.regulariser is None
 
     def tuned_rate(self, setting: Setting, rounds: int) -> Array:
         return descent_rate(setting, rounds)
@@ -97,9 +105,10 @@ class FTRL(Rated, Leader):
 
     def act(self, state: _RegularisedState, past: Past, key: Array) -> tuple[PyTree, LeaderInfo]:
         domain, zero = past.domain, jnp.zeros_like(state.last_point)
-        if self.linearised and self.regulariser is None and self.oracle is None:
+        if self._has_closed_form:
             point = domain.project((domain.middle - state.pace.eta * state.gradient_sum)[:, None])[:, 0]
-            return domain.unflatten(point), LeaderInfo(zero, self._extra(state, domain, domain.unflatten(point)))
+            action = domain.unflatten(point)
+            return action, LeaderInfo(zero, self._extra(state, domain, action))
         losses: Objective = past.scaled(0.0) if self.linearised else past
         objective = Extended(losses, FTRL._extra, self, state, domain)
         leader = self.search.solve_from(state.last_point, objective, None, key)

@@ -42,7 +42,7 @@ class Noise(Component):
         return self.quantile(jnp.maximum(jax.random.uniform(key, (dim,)), least))
 
     def gives(self, name: str) -> bool:
-        """Whether the method `name` belongs to this law, and not to a parent whose draws it has changed."""
+        """Whether `name` belongs to this law, and not to a parent whose draws it has changed."""
         for kind in type(self).__mro__:
             if vars(kind).keys() & {name, "quantile", "sample"}:
                 return kind is not Noise and name in vars(kind)

@@ -18,7 +18,7 @@ from ftpl_jax.learners.leaders import Leader, LeaderInfo
 from ftpl_jax.learners.noise import Exponential, Gumbel, Noise
 from ftpl_jax.learners.rates import Pace, Rated
 from ftpl_jax.losses import RoundLoss
-from ftpl_jax.oracles.descent import finite_or_worst
+from ftpl_jax.oracles.descent import finite_or_worst, where
 from ftpl_jax.setting import Setting
 
 
@@ -50,7 +50,7 @@ class FTPL(Rated, Leader):
         noise: The law of sigma.
         oracle: The search for the minimum. With None, `simulate` chooses its effort.
         resample: Draw sigma afresh each round. One sigma per seed is unsafe against adaptive adversaries.
-        restart: Forget all losses after every so many rounds, which then stand for T in the rate.
+        restart: Begin again after every so many rounds, which then stand for T in the rate.
 
     Example:
         >>> problem = fj.Problem(lambda x, z: x @ z, fj.Box(0, 1, dim=2), data=jnp.ones((8, 2)))
@@ -84,9 +84,11 @@ class FTPL(Rated, Leader):
         if self.rule == "sn":
             return theory.sn_rate(rounds, domain.dim, setting.lipschitz)
         if isinstance(noise, Gumbel):
-            return theory.hedge_rate(rounds, setting.lipschitz * domain.l1_diameter, math.log(self._draws(domain)))
-        if not hasattr(noise, "density") or not hasattr(noise, "reach"):
-            raise ValueError(f"a rate from theory needs {type(noise).__name__}'s density and reach; or give eta")
+            loss_range = setting.lipschitz * domain.l1_diameter
+            return theory.hedge_rate(rounds, loss_range, math.log(self._draws(domain)))
+        if len(self._noise_constants) < 2:
+            name = type(noise).__name__
+            raise ValueError(f"a rate from theory needs {name}'s density and reach; or give eta")
         lipschitz = setting.lipschitz * setting.slopes
         return theory.tuned_rate(rounds, domain.widths, lipschitz, noise.density, noise.reach)
 
@@ -113,14 +115,22 @@ class FTPL(Rated, Leader):
 
     def update(self, state: PerturbedState, action: PyTree, round_loss: RoundLoss) -> PerturbedState:
         pace, recent = self.next_pace(state.pace), state.recent
-        if recent is not None and self.restart:
-            recent = lax.cond(pace.t % self.restart == 0, History.cleared, lambda h: h.add(round_loss.z), recent)
+        if recent is not None:
+            restarts = self._rounds_remembered(pace.t) == 0
+            recent = lax.cond(restarts, History.cleared, lambda kept: kept.add(round_loss.z), recent)
         return state._replace(pace=pace, last_point=round_loss.loss.domain.flatten(action), recent=recent)
 
     def describe(self, setting: Setting) -> dict[str, Any]:
-        described = super().describe(setting) | {"noise": type(self.noise).__name__, "resample": self.resample}
-        described |= {name: getattr(self.noise, name) for name in ("density", "reach") if hasattr(self.noise, name)}
-        return described | ({"restart": self.restart} if self.restart else {})
+        noise = {"noise": type(self.noise).__name__, "resample": self.resample} | self._noise_constants
+        return super().describe(setting) | noise | ({"restart": self.restart} if self.restart else {})
+
+    @property
+    def _noise_constants(self) -> dict[str, float]:
+        """A law that changes its parent's draws does not inherit these."""
+        return {name: getattr(self.noise, name) for name in ("density", "reach") if self.noise.gives(name)}
+
+    def _rounds_remembered(self, t: Array) -> Array:
+        return t % self.restart if self.restart else t
 
     def _draws(self, domain: Domain) -> int:
         if not isinstance(self.noise, Gumbel):
@@ -141,7 +151,7 @@ class OFTPL(FTPL):
         noise: The law of sigma.
         oracle: The search for the minimum. With None, `simulate` chooses its effort.
         resample: Draw sigma afresh each round.
-        restart: Forget F after every so many rounds. The guess keeps its memory.
+        restart: Forget F and the errors after every so many rounds. The guess keeps its memory.
     """
 
     guess: Guess = dataclasses.field(default_factory=Last)
@@ -158,7 +168,7 @@ class OFTPL(FTPL):
         if self.rule != "adaptive":
             return state
         lipschitz = jnp.asarray(setting.lipschitz, checks.float_type()) * setting.slopes
-        return state._replace(error=GuessError(lipschitz, RunningSum.zeros().add(jnp.ones(()))))
+        return state._replace(error=GuessError(lipschitz, _one()))
 
     def followed(self, state: PerturbedState, past: Past) -> Objective:
         if state.recent is None:
@@ -170,6 +180,7 @@ class OFTPL(FTPL):
         if state.error is not None:
             lipschitz, squares = state.error
             squares = squares.add(jnp.max(self.guess.errors(state.guess, round_loss) / lipschitz) ** 2)
+            squares = where(self._rounds_remembered(state.pace.t) == 0, _one(), squares)
             pace = state.pace._replace(eta=state.pace.first / jnp.sqrt(squares.total))
             state = state._replace(pace=pace, error=GuessError(lipschitz, squares))
         return state._replace(guess=self.guess.update(state.guess, round_loss))
@@ -177,3 +188,7 @@ class OFTPL(FTPL):
     def describe(self, setting: Setting) -> dict[str, Any]:
         guess = {"guess": type(self.guess).__name__, "guess_averages_losses": self.guess.averages_losses}
         return super().describe(setting) | guess
+
+
+def _one() -> RunningSum:
+    return RunningSum.zeros().add(jnp.ones(()))

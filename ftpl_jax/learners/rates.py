@@ -87,7 +87,7 @@ class Rated(Learner):
     def next_pace(self, pace: Pace) -> Pace:
         eta, first, t = pace.eta, pace.first, pace.t + 1
         if self.rule == "anytime":
-            eta = first / jnp.sqrt(t + 1.0).astype(first.dtype)
+            eta = first / jnp.sqrt(self._rounds_remembered(t) + 1.0).astype(first.dtype)
         elif self.rule == "schedule":
             eta = self._scheduled(t + 1)
         return Pace(eta, first, t)
@@ -96,13 +96,19 @@ class Rated(Learner):
         if self.rule == "schedule":
             rates = np.asarray(jax.vmap(self._scheduled)(jnp.arange(1, setting.rounds + 1)))
             if not (valid := np.isfinite(rates) & (rates > 0)).all():
-                raise ValueError(f"the schedule's eta is not positive and finite in round {valid.argmin() + 1}")
+                raise ValueError(
+                    f"the schedule's eta is not positive and finite in round {valid.argmin() + 1}"
+                )
         first = np.asarray(self.eta if self.rule == "given" else self.first_pace(setting).first)
         return {
             "eta": float(first.flat[0]) if np.ptp(first) == 0 else first.tolist(),
             "eta_source": _SOURCES[self.rule],
             "constant_rate": self.rule not in ("schedule", "anytime", "adaptive"),
         } | super().describe(setting)
+
+    def _rounds_remembered(self, t: Array) -> Array:
+        """How many of the first t rounds the learner still counts. The noise must not outgrow their sum."""
+        return t
 
     def _scheduled(self, round_number: Array) -> Array:
         return jnp.asarray(self.eta.choice(round_number), checks.float_type())

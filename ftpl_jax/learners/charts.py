@@ -1,0 +1,88 @@
+"""Coordinates without bounds for the inside of a convex domain. Points are columns."""
+
+import math
+from abc import ABC, abstractmethod
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ftpl_jax.components import Component
+from ftpl_jax.domains import Ball, Box, Domain, Simplex
+from ftpl_jax.oracles.descent import safe_widths
+
+_MARGIN = 1e-6  # keeps the edge at a finite place
+
+
+class Chart(Component, ABC):
+    """A smooth one-to-one map from free coordinates to the domain."""
+
+    domain: Domain
+
+    @abstractmethod
+    def points(self, free: Array) -> Array: ...
+
+    @abstractmethod
+    def free(self, points: Array) -> Array: ...
+
+    @abstractmethod
+    def log_uniform(self, free: Array) -> Array:
+        """The log density, in free coordinates, of the uniform law on the domain."""
+
+
+class _BoxChart(Chart):
+    def points(self, free: Array) -> Array:
+        return self.domain.from_cube(jax.nn.sigmoid(free))
+
+    def free(self, points: Array) -> Array:
+        offsets = (points - self.domain.middle[:, None]) / safe_widths(self.domain)
+        return 2 * jnp.arctanh(jnp.clip(2 * offsets, _MARGIN - 1, 1 - _MARGIN))
+
+    def log_uniform(self, free: Array) -> Array:
+        return jnp.sum(free - 2 * jax.nn.softplus(free), 0)
+
+
+class _BallChart(Chart):
+    def points(self, free: Array) -> Array:
+        length = _lengths(free)
+        return self.domain.middle[:, None] + self.domain.reach * jnp.tanh(length) / length * free
+
+    def free(self, points: Array) -> Array:
+        offsets = (points - self.domain.middle[:, None]) / self.domain.reach
+        length = _lengths(offsets)
+        return jnp.arctanh(jnp.minimum(length, 1 - _MARGIN)) / length * offsets
+
+    def log_uniform(self, free: Array) -> Array:
+        dim, length = len(free), _lengths(free)
+        log_volume = dim / 2 * math.log(math.pi) - math.lgamma(dim / 2 + 1)
+        along_radius = 2 * (math.log(2) - jnp.logaddexp(length, -length))
+        return along_radius + (dim - 1) * jnp.log(jnp.tanh(length) / length) - log_volume
+
+
+class _SimplexChart(Chart):
+    """Each coordinate takes a share of what the earlier ones left."""
+
+    def points(self, free: Array) -> Array:
+        return jnp.exp(self._logs(free))
+
+    def free(self, points: Array) -> Array:
+        points = jnp.maximum(points, 1e-12)
+        return jnp.log(points[:-1] / jnp.cumsum(points[:0:-1], 0)[::-1])
+
+    def log_uniform(self, free: Array) -> Array:
+        return self._logs(free).sum(0) + math.lgamma(len(free) + 1)
+
+    def _logs(self, free: Array) -> Array:
+        left = jnp.pad(jnp.cumsum(jax.nn.log_sigmoid(-free), 0), ((1, 0), (0, 0)))
+        return left + jnp.pad(jax.nn.log_sigmoid(free), ((0, 1), (0, 0)))
+
+
+def chart_of(domain: Domain) -> Chart:
+    for kind, chart in ((Box, _BoxChart), (Ball, _BallChart), (Simplex, _SimplexChart)):
+        if isinstance(domain, kind):
+            return chart(domain)
+    raise ValueError(f"Hedge's sampler does not know a {type(domain).__name__}; give it points= for a grid")
+
+
+def _lengths(columns: Array) -> Array:
+    return jnp.sqrt(jnp.sum(columns**2, 0) + 1e-12)  # with a gradient at 0

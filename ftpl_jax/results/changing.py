@@ -1,0 +1,137 @@
+"""The least loss of actions that may change: every round, or a few times."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ftpl_jax.components import PyTree
+from ftpl_jax.cumulative import History
+from ftpl_jax.cumulative.summation import one_round
+from ftpl_jax.domains import Finite
+from ftpl_jax.oracles import MultiStart
+from ftpl_jax.oracles.descent import finite_or_worst
+from ftpl_jax.setting import Setting
+
+_SEARCH = MultiStart(starts=16, steps=24, polish=200, warm=True)
+_CANDIDATES = 512  # of each kind: spread over the domain, and best in one round
+_COARSE_CUTS, _FINE_CUTS = 12, 48
+_PASSES = 3
+_ROUNDS_AT_ONCE = 16
+
+
+def least_changing(setting: Setting, key: Array, budgets: Array, sequence: PyTree) -> tuple[Array, Array]:
+    """The sum of each round's least loss, and the least total loss with at most 0, 1, ..., k changes.
+
+    Dynamic programming over a pool of actions places the changes, and a search then finds the best action
+    between each two. Its finds join the pool, and the changes are placed again. On a `Finite` set this is
+    exact. Elsewhere every loss reported is one that some actions reach, so the true least can only be lower.
+
+    Args:
+        setting: The problem's.
+        key: For the searches.
+        budgets: `arange(k + 1)`.
+        sequence: One seed's data, with the rounds in front.
+    """
+    domain, rounds = setting.domain, setting.rounds
+    levels = min(len(budgets), rounds)  # T - 1 changes are all that anyone can use
+    own_points, own_losses = _each_round(setting, key, sequence)
+    empty = History.empty(setting, _CANDIDATES)
+    if isinstance(domain, Finite):
+        fixed = jnp.asarray(domain.members)
+    else:
+        fixed = jnp.hstack([empty.candidates()[0], own_points[:: -(-rounds // _CANDIDATES)].T])
+
+    # A segment is its first round, the round after its last, and a column of the pool to start from.
+    stock = _first_segments(rounds)
+    room = max(len(stock), levels**2)
+    blank = jnp.tile(domain.middle[:, None], len(stock) + 4 * levels)
+
+    def improve(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        pool, segments = carry
+        # Budgets share most of their segments. Negated, the rows that pad them sort last.
+        distinct, places = jnp.unique(-segments, return_inverse=True, axis=0, size=room, fill_value=0)
+        finds, losses = _searched(empty, key, sequence, -distinct, pool, blank)
+        totals = losses[places.ravel()[: levels**2]].reshape(levels, levels).sum(1)
+        pool = jnp.hstack([fixed, finds])
+        return (pool, _padded(_best_segments(setting, sequence, pool, levels).reshape(-1, 3), room)), totals
+
+    start = jnp.hstack([fixed, blank]), _padded(jnp.asarray(stock, jnp.int32), room)
+    totals = lax.scan(improve, start, length=_PASSES)[1][1:].min(0)  # the first pass only stocks the pool
+    return own_losses.sum(), lax.cummin(totals)[jnp.minimum(budgets, levels - 1)]
+
+
+def _each_round(setting: Setting, key: Array, sequence: PyTree) -> tuple[Array, Array]:
+    empty, domain = History.empty(setting._with(rounds=1), _CANDIDATES), setting.domain
+
+    def best(z: PyTree) -> tuple[Array, Array]:
+        found = _SEARCH.solve(empty.add(z), None, key)
+        return domain.flatten(found.point), found.value
+
+    # Whole batches, since a remainder would compile the search a second time.
+    numbers = np.minimum(np.arange(setting.rounds + -setting.rounds % _ROUNDS_AT_ONCE), setting.rounds - 1)
+    padded = jax.tree.map(lambda leaf: leaf[numbers], sequence)
+    points, losses = lax.map(best, padded, batch_size=_ROUNDS_AT_ONCE)
+    return points[: setting.rounds], losses[: setting.rounds]
+
+
+def _first_segments(rounds: int) -> np.ndarray:
+    """Every stretch between two coarse cuts of the horizon, and between neighbouring fine ones."""
+    coarse, fine = (np.arange(cuts + 1) * rounds // cuts for cuts in (_COARSE_CUTS, _FINE_CUTS))
+    spans = {*itertools.combinations(coarse, 2), *itertools.pairwise(fine)}
+    return np.array([(first, end, 0) for first, end in sorted(spans) if first < end])
+
+
+def _padded(segments: Array, room: int) -> Array:
+    return jnp.pad(segments, ((0, room - len(segments)), (0, 0)))
+
+
+def _searched(
+    empty: History, key: Array, sequence: PyTree, segments: Array, pool: Array, finds: Array
+) -> tuple[Array, Array]:
+    """The best actions of as many segments as `finds` has columns, and every segment's least loss."""
+
+    def replay(t: Array, past: History) -> History:
+        return past.add(jax.tree.map(lambda leaf: leaf[t], sequence))
+
+    def search(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        (first, end, column), (finds, losses) = segments[number], carry
+        found = _SEARCH.solve_from(pool[:, column], lax.fori_loop(first, end, replay, empty), None, key)
+        point = empty.domain.flatten(found.point)
+        return finds.at[:, number % finds.shape[1]].set(point), losses.at[number].set(found.value)
+
+    return lax.fori_loop(0, jnp.sum(segments[:, 1] > 0), search, (finds, jnp.zeros(len(segments))))
+
+
+def _best_segments(setting: Setting, sequence: PyTree, pool: Array, levels: int) -> Array:
+    """Each budget's best path through the pool, as segments: `[levels, levels, 3]`, padded with 0."""
+
+    def forward(
+        carry: tuple[Array, Array], inputs: tuple[Array, PyTree]
+    ) -> tuple[tuple[Array, Array], PyTree]:
+        (costs, firsts), (t, z) = (
+            carry,
+            inputs,
+        )  # of the best path with so many changes that ends on each column
+        by_changing = jnp.concatenate([jnp.full(1, jnp.inf), costs[:-1].min(1)])[:, None]
+        firsts = jnp.where(by_changing < costs, t, firsts)
+        costs = jnp.minimum(costs, by_changing) + finite_or_worst(one_round(setting.loss, pool, z))
+        columns = costs.argmin(1).astype(jnp.int32)
+        # Small numbers keep their digits.
+        return (costs - costs[-1].min(), firsts), (firsts[jnp.arange(levels), columns], columns)
+
+    shape, numbers = (levels, pool.shape[1]), jnp.arange(setting.rounds, dtype=jnp.int32)
+    firsts, columns = lax.scan(forward, (jnp.zeros(shape), jnp.zeros(shape, jnp.int32)), (numbers, sequence))[
+        1
+    ]
+
+    def backward(ends: Array, used: Array) -> tuple[Array, Array]:
+        at = ends - 1, jnp.maximum(jnp.arange(levels) - used, 0)
+        segments = jnp.where(ends > 0, jnp.stack([firsts[at], ends, columns[at]]), 0)
+        return segments[0], segments.T
+
+    return lax.scan(backward, jnp.full(levels, setting.rounds, jnp.int32), jnp.arange(levels))[1].swapaxes(
+        0, 1
+    )
