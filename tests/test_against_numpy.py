@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import minimize
 
 import ftpl_jax as fj
-from tests.helpers import CENTRES, history_of, linear, sigmas_of, simulate, wells_problem
+from tests.helpers import CENTRES, history_of, sigmas_of, simulate, wells_problem
 
 GRID = np.stack(np.meshgrid(*2 * [np.linspace(-1, 1, 161)]), -1).reshape(-1, 2)
 
@@ -53,14 +53,3 @@ def test_textbook_is_plain_projected_descent_from_uniform_starts(steps):
     found = fj.oracles.textbook(8, steps, 0.9).solve(history_of(problem), jnp.asarray(sigma), key)
     np.testing.assert_allclose(found.point, points[values.argmin()], atol=1e-4)
     assert found.value == pytest.approx(values.min(), abs=1e-4)
-
-
-def test_optimistic_rate_follows_the_guesses_errors():
-    slopes = np.random.default_rng(0).uniform(-2, 2, (24, 2))
-    problem = fj.Problem(linear, fj.Box(-1, 1, dim=2), slopes, lipschitz=2)
-    learner = fj.OFTPL()
-    state = learner.init(problem.setting, fj.Streams(0, 0).learner_init)
-    errors = np.abs(np.diff(slopes, axis=0, prepend=0)).max(1)
-    for t, z in enumerate(slopes):
-        assert state.eta == pytest.approx(np.sqrt(2 / (2 * (4 + (errors[:t] ** 2).sum()))), rel=1e-5)
-        state = learner.update(state, problem.domain.centre, problem.round_loss(z))

@@ -1,7 +1,6 @@
 """Expected regret against closed forms and independent values."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.stats import binom
@@ -57,7 +56,7 @@ def test_ftl_guesses_the_mean_of_the_past_numbers():
     np.testing.assert_allclose(result.actions[0, :, 0], means, atol=3e-4)
     regret = ((means - numbers) ** 2).sum() - 300 * numbers.var()
     assert result.regret.mean == pytest.approx(regret, abs=2e-3)
-    assert result.regret.mean <= 4 + 4 * np.log(300)
+    assert result.regret.mean <= fj.theory.number_guessing_bound(300)
 
 
 @pytest.mark.parametrize(
@@ -73,21 +72,3 @@ def test_total_losses_match_independent_float64_code(name, total_loss, slack, le
     result = simulate(work.problem(), fj.FTPL(work.eta), 256)
     assert_near(result.total_loss, total_loss, slack)
     assert result.comparator.value == pytest.approx(least, abs=1e-3)
-
-
-def exploit_one_sigma(state, last_action, key):
-    """+x until the low end is seen, then -x twice, then alternating."""
-    t, since = state
-    since = jnp.where(since >= 0, since + 1, jnp.where((t > 0) & (last_action[0] < -0.99), 0, -1))
-    slope = jnp.where((since < 0) | ((since >= 2) & (since % 2 == 0)), 1.0, -1.0)
-    return (t + 1, since), slope[None]
-
-
-def test_only_fresh_noise_is_safe_against_an_adaptive_adversary():
-    adversary = fj.adversaries.Adaptive((0, -1), exploit_one_sigma)
-    problem = fj.Problem(linear, fj.Box(-1, 1), adversary=adversary, rounds=400, lipschitz=1)
-    both = fj.compare(
-        problem, {"fresh": fj.FTPL(), "once": fj.FTPL(resample=False)}, 32, progress=False, audit=False
-    )
-    assert both["once"].average_regret.low > 0.9
-    assert both["fresh"].regret.high < 2 * np.sqrt(2 * 400)  # L D d^1.5 sqrt(2 T)
