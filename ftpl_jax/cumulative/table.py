@@ -1,6 +1,5 @@
 """The cumulative loss on a box of few dimensions, kept as running sums on a grid."""
 
-import itertools
 from functools import partial
 from typing import Self
 
@@ -69,6 +68,7 @@ class Table(Past):
 
         def one_round(z: PyTree) -> tuple[Array, Array]:
             values, own = summation.one_round(self.loss, self.nodes, z), as_point(self.domain, z)
+            values = lax.optimization_barrier(values)  # fused into the gather, some losses crash XLA's CPU
             points = suspects if own is None else jnp.hstack([suspects, self.domain.project(own[:, None])])
             missed = self._interpolated(values, points)[0] - summation.one_round(self.loss, points, z)
             grid = values.reshape((self.side,) * self.domain.dim)
@@ -82,15 +82,10 @@ class Table(Past):
         dim, spacing = len(points), self.domain.widths[:, None] / (self.side - 1)
         places = (points - self.nodes[:, :1]) / spacing
         firsts = jnp.clip(places.astype(jnp.int32) - 1, 0, self.side - 4)
-        strides = [self.side ** (dim - 1 - axis) for axis in range(dim)]
-        corner = sum(stride * first for stride, first in zip(strides, firsts, strict=True))
-        offsets = (sum(map(int.__mul__, steps, strides)) for steps in itertools.product(range(4), repeat=dim))
-        stencil = [
-            table.at[corner + offset].get(mode="promise_in_bounds", wrap_negative_indices=False)
-            for offset in offsets
-        ]
+        around = lax.GatherDimensionNumbers(tuple(range(1, dim + 1)), (), tuple(range(dim)))
+        blocks = lax.gather(table.reshape((self.side,) * dim), firsts.T, around, (4,) * dim, mode="clip")
         # Each pass removes the last axis left, and adds the derivative along it.
-        parts = [stencil]
+        parts = [list(blocks.reshape(-1, 4**dim).T)]
         for place in (places - firsts)[::-1]:
             fits = [[_cubic(place, *part[i : i + 4]) for i in range(0, len(part), 4)] for part in parts]
             parts = [[value for value, _ in fit] for fit in fits]

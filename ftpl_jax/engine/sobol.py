@@ -14,6 +14,7 @@ from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.summation import one_round
 from ftpl_jax.engine.auditor import gap_between
 from ftpl_jax.engine.course import Carry, Course, Stage, Tally
+from ftpl_jax.engine.rounds import checkpoints
 from ftpl_jax.engine.streams import as_levels, lane_key, random_words
 from ftpl_jax.losses import RoundLoss
 from ftpl_jax.oracles import Oracle
@@ -21,7 +22,7 @@ from ftpl_jax.oracles.atlas import RUNGS, Atlas, polished
 
 TILE, CHECK_TILE = 256, 64
 LARGEST_NET = 4096
-_WITNESSES = 16
+_WITNESSES = 512  # over all spans
 _NOISE, _CHECKS, _CHARTS, _STARTS = range(1, 5)
 _FIRST_SWEEPS = 4  # of charting, at the start of a span
 _STALE = 24  # the atlas is charted again when the past has grown by one part in so many
@@ -112,7 +113,7 @@ def check_span(
     kept = len(RUNGS) + 2
     blank = Tally.blank(kept + 2 * dim + 1, CHECK_TILE, course.setting.rounds)
     rows = _along_with_atlas(course, stage, end, net, visit, blank).by_tile(CHECK_TILE)
-    witness = rows["sums"][0, kept:, :_WITNESSES]
+    witness = rows["sums"][0, kept:, : _WITNESSES // len(checkpoints(course.setting.rounds))]
     return rows | {"sums": rows["sums"][:, :kept]}, (witness[:dim], witness[dim:-1], witness[-1])
 
 

@@ -61,20 +61,32 @@ class Atlas(NamedTuple):
             across = jnp.matmul(ours.T, theirs, precision="highest")
             return jnp.sum(ours**2, 0)[:, None] + jnp.sum(theirs**2, 0) - 2 * across
 
-        def next_start(best: Found, nearest: Array, start: Array, end: Array) -> tuple[Array, Array]:
-            # Within a known basin the excess grows as the distance squared. A lower ratio means another basin.
-            nearest = jnp.minimum(nearest, jnp.minimum(squared_distances(start), squared_distances(end)))
-            promise = jnp.where(nearest > 1e-5, jnp.maximum(scores - best.values, 0) / nearest, jnp.inf)
-            return least_rows(promise)[0], nearest
+        def promising(best: Found, distances: Array) -> Array:
+            # In a known basin the excess grows as the distance squared. A lower ratio means another basin.
+            ratios = jnp.where(distances > 1e-5, jnp.maximum(scores - best.values, 0) / distances, jnp.inf)
+            return self.points[:, least_rows(ratios)[0]]
 
-        def descend(
-            number: Array, carry: tuple[Found, Array, Array, Array]
-        ) -> tuple[Found, Array, Array, Array]:
-            best, nearest = carry[:2]
-            row, nearest = lax.cond(
-                number > 0, next_start, lambda *_: (least_rows(scores)[0], nearest), *carry
-            )
-            start = jnp.where(number == turn, own, self.points[:, row])
+        def lowest(number: Array, best: Found, nearest: Array, *last: Array) -> tuple[Array, Array]:
+            return self.points[:, least_rows(scores)[0]], nearest
+
+        def elsewhere(number: Array, best: Found, nearest: Array, *last: Array) -> tuple[Array, Array]:
+            nearest = jnp.minimum(nearest, jnp.minimum(*map(squared_distances, last)))
+            return promising(best, nearest), nearest
+
+        def crossed(number: Array, best: Found, nearest: Array, *last: Array) -> tuple[Array, Array]:
+            # Basins can multiply with the dimension, past what any atlas holds. So one coordinate is changed.
+            cycle, axis = jnp.divmod(number - RUNGS[-1] - (number - RUNGS[-1]) // 4, domain.dim)
+            width, ours = safe_widths(domain)[axis], self.points[axis, :, None]
+            apart = ((ours - best.points[axis]) / width) ** 2
+            # After the first cycle the donor comes from a band that moves along the axis by the golden ratio.
+            in_band = ((ours - domain.middle[axis]) / width + 0.618 * cycle) % 1 < 0.382
+            donors = promising(best, jnp.where((apart > 0.003) & (in_band | (cycle == 0)), apart, 0))
+            return domain.project(best.points.at[axis].set(donors[axis])), nearest
+
+        def descend(number: Array, carry: tuple[Found, Array, Array, Array]) -> tuple[Found, Array, Array, Array]:
+            kind = jnp.where((number >= RUNGS[-1]) & (number % 4 < 3), 2, jnp.minimum(number, 1))
+            start, nearest = lax.switch(kind, [lowest, elsewhere, crossed], number, *carry)
+            best, start = carry[0], jnp.where(number == turn, own, start)
             end, value = Spectral().descend(tilted, start, jnp.asarray(steps))
             points, values = where(value < best.values, (end, value), best[:2])
             trail = jnp.where(number < jnp.array(RUNGS)[:, None, None], points, best.trail)

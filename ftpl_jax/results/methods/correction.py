@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -19,11 +19,20 @@ from ftpl_jax.results.methods.allocation import smoothed
 from ftpl_jax.results.methods.run import Run
 from ftpl_jax.results.methods.spans import Spans
 
-_POLISH = 40
+_POLISH = 24
 _GROUP = 8  # lanes in a replicate
-_MOST_STARTS = 256
+_MOST_STARTS = 128
 _MOST_MISSES = 0.02  # of the audited solves
-_OVERHEAD = 64  # what a step costs beside the sum, in rounds
+_OVERHEAD = 100  # what a step costs beside the sum, in rounds
+
+
+class Measured(NamedTuple):
+    """For each span: replicates of the correction, and `Strata`'s two terms for what they leave out."""
+
+    excesses: list[np.ndarray]
+    unseen: np.ndarray
+    allowance: np.ndarray
+    lasting: float  # the part of the whole allowance that more samples would not remove
 
 
 class Correction:
@@ -36,24 +45,23 @@ class Correction:
 
     def __init__(self, run: Run, spans: Spans, net: Array, tabulated: bool) -> None:
         self._run, self._spans, self._net = run, spans, net
-        few_dimensions, self._lengths = run.problem.domain.dim <= 3, spans.ends - spans.firsts
-        self._steps, self.starts = (8, 8) if few_dimensions else (12, 16)
+        self._lengths, self.starts = spans.ends - spans.firsts, RUNGS[-1]
+        self._steps = 8 if run.problem.domain.dim <= 3 else 12
         summed = tabulated or isinstance(run.problem.loss.function, Features)
         self._step_costs = self._lengths * (_OVERHEAD + (spans.firsts + spans.ends) / 2 * (not summed))
         rng = np.random.default_rng(jax.random.key_data(run.key).tolist())
         self._audited = rng.integers(spans.firsts, spans.ends).astype(np.int32)
-        while True:
-            pilots = (
-                Work(f"pilot-{self.starts}-{i}", 1, 1, partial(self._pilot, i)) for i in range(len(spans))
-            )
-            rows = run.gather(*pilots)
-            self._sums = np.array(
-                [span["sums"][0] for span in rows], np.float64
-            )  # [spans, quantities, lanes]
-            self.audit = self._audit(rows) if run.audit else None
-            if self.audit is None or self.starts >= _MOST_STARTS or self._misses(self.audit) <= _MOST_MISSES:
-                break
-            self.starts *= 4
+        self._run_pilot()
+        while self._misses() > _MOST_MISSES and self.strengthen():
+            pass
+
+    def strengthen(self) -> bool:
+        """Go on with four times the starts, unless that is too many."""
+        if self.starts >= _MOST_STARTS:
+            return False
+        self.starts *= 4
+        self._run_pilot()
+        return True
 
     @property
     def variances(self) -> np.ndarray:
@@ -65,7 +73,7 @@ class Correction:
 
     def costs(self, rungs: np.ndarray) -> np.ndarray:
         """Of a lane in each span, by the cheap search and by the strong one. They are counted, not timed."""
-        steps = np.broadcast_arrays(np.array(RUNGS)[rungs] * self._steps, self.starts * self._steps + _POLISH)
+        steps = np.broadcast_arrays(np.array(RUNGS)[rungs] * self._steps, self.starts * self._steps + 1.5 * _POLISH)
         return np.array(steps) * self._step_costs
 
     def cheapest_rungs(self, gain: float) -> np.ndarray:
@@ -81,29 +89,27 @@ class Correction:
             for i, count in enumerate(tiles)
         ]
 
-    def measured(
-        self, further: Sequence[Rows], rungs: np.ndarray
-    ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-        """For each span: replicates of the correction, a variance for unseen misses, and the audit's allowance."""
-        sums = [
-            np.hstack([first, *rows.get("sums", ())]) for first, rows in zip(self._sums, further, strict=True)
-        ]
-        excesses = [
-            part[1 + rung].reshape(-1, _GROUP).mean(1) for part, rung in zip(sums, rungs, strict=True)
-        ]
+    def measured(self, further: Sequence[Rows], rungs: np.ndarray) -> Measured:
+        sums = [np.hstack([first, *rows.get("sums", ())]) for first, rows in zip(self._sums, further, strict=True)]
+        excesses = [part[1 + rung].reshape(-1, _GROUP).mean(1) for part, rung in zip(sums, rungs, strict=True)]
         # As if one more solve in the whole run had ended at a point drawn like any other.
         lanes = np.array([part.shape[1] for part in sums])
         unseen = 2 * self.variances / self._lengths / lanes**2 / len(sums)
         if self.audit is None:
-            return excesses, unseen, 0 * unseen
+            return Measured(excesses, unseen, 0 * unseen, 0.0)
+        left, shift = np.abs(self.audit.shifts).mean(0) * self._lengths, self.audit.shift
         # Misses push the loss both ways. The first rung's, which are many, show how much of them cancels.
-        net = abs(sum(part[1].mean() for part in sums)) + 2 * np.sqrt(
-            sum(p[1].var() / p.shape[1] for p in sums)
-        )
-        gross, shift = sum(part[-1].mean() for part in sums), self.audit.shift
-        left = np.abs(self.audit.shifts).mean(0) * self._lengths
-        cancels = shift.low <= 0 <= shift.high and gross > 2 * left.sum()
-        return excesses, unseen, left * (min(net / gross, 1) if cancels else 1)
+        net, gross = (abs(sum(part[quantity].mean() for part in sums)) for quantity in (1, -1))
+        if not shift.low <= 0 <= shift.high or gross <= 2 * left.sum():
+            return Measured(excesses, unseen, left, left.sum())
+        doubt = 2 * np.sqrt(np.sum([part[1].var() for part in sums] / lanes))
+        return Measured(excesses, unseen, left * min((net + doubt) / gross, 1), left.sum() * net / gross)
+
+    def _run_pilot(self) -> None:
+        spans = range(len(self._spans))
+        rows = self._run.gather(*(Work(f"pilot-{self.starts}-{i}", 1, 1, partial(self._pilot, i)) for i in spans))
+        self._sums = np.array([span["sums"][0] for span in rows], np.float64)  # [spans, quantities, lanes]
+        self.audit = self._audit(rows) if self._run.audit else None
 
     def _check(self, span: int, first: int, count: int, device: Any) -> tuple[Rows, Any]:
         spans, effort = self._spans, Effort(*np.int32([self.starts, self._steps, _POLISH]))
@@ -129,8 +135,7 @@ class Correction:
         )
         return Audit(self._audited, self._lengths, *parts)
 
-    def _misses(self, audit: Audit) -> float:
+    def _misses(self) -> float:
         """The share of audited solves whose error in the loss is not small beside the loss's own spread."""
-        return float(
-            np.mean(np.abs(audit.shifts) > 0.05 * np.sqrt(self.variances.sum() / self._lengths.sum()))
-        )
+        spread = np.sqrt(self.variances.sum() / self._lengths.sum())
+        return float(np.mean(np.abs(self.audit.shifts) > 0.05 * spread)) if self.audit else 0.0

@@ -46,52 +46,71 @@ class _Sampler:
         self._replicates = max(4, 1 << (_LEAST_REPLICATES // len(self._spans)).bit_length() - 1)
         plan = run.ledger.decided("replicates", self._plan)
         self._rungs, self._sizes = np.array(plan["rungs"]), np.array(plan["sizes"])
+        # Each stratum's work is a count of units, each of so many lanes: whole replicates and whole tiles.
+        levels = [np.maximum(self._sizes, TILE), np.full_like(self._sizes, CHECK_TILE)]
+        self._unit = np.array(levels if self._correction else levels[:1])
+        self._counts = np.ones_like(self._unit)
+        self._counts[0] = -(-np.maximum(run.options.least_seeds, self._replicates * self._sizes) // self._unit[0])
 
     def outcome(self) -> Outcome:
-        options, correction = self._run.options, self._correction
-        # Work is counted in units: a replicate, or as many as fill a tile.
-        lanes = np.array(
-            [np.maximum(self._sizes, TILE)] + [np.full_like(self._sizes, CHECK_TILE)] * bool(correction)
-        )
-        counts = np.ones_like(lanes)
-        counts[0] = -(-np.maximum(options.least_seeds, self._replicates * self._sizes) // lanes[0])
-        costs = lanes * (correction.costs(self._rungs) if correction else self._spans.ends + 0.0)
-        rows, strata = self._sample(counts * lanes)
-
-        def unit_variances() -> np.ndarray:
-            return allocation.smoothed(strata.variances * counts * lanes) / lanes
-
-        if options.tolerance is None and correction:
-            variances = unit_variances()
-            balance = np.sqrt((costs * counts)[0].sum() / max((variances / counts)[0].sum(), 1e-300))
-            most = -(-options.least_seeds // (4 * CHECK_TILE))
-            counts[1] = np.minimum(allocation.shares(variances, costs, counts, balance)[1], most)
-            rows, strata = self._sample(counts * lanes)
-        while options.tolerance is not None:
-            # No number of samples shrinks the allowance, so it may take no more than half of the tolerance.
-            allowed = strata.allowance.sum()
-            wanted = max(options.tolerance - allowed, options.tolerance / 2)
-            if (reached := strata.curve.last.half_width - allowed) <= wanted:
+        tolerance, correction = self._run.options.tolerance, self._correction
+        self._sample()
+        if tolerance is None and correction:
+            self._balance()
+            while self._lasting > self._sampling_error and self._strengthened(correction):
+                self._balance()
+        while tolerance is not None:
+            if correction and self._lasting > tolerance / 2 and self._strengthened(correction):
+                continue
+            # Sampling may never shrink the allowance, so it stops once its own part is half the tolerance.
+            shortfall = min(self._strata.curve.last.half_width, 2 * self._sampling_error) / tolerance
+            if shortfall <= 1:
                 break
-            variances, fraction = unit_variances(), _MARGIN * (wanted / reached) ** 2
-            options.check_reachable((counts * lanes).mean() / fraction)
-            if correction:
-                variances[1] += strata.unseen * counts[1]
-            counts = allocation.cheapest_counts(
-                variances, costs, counts, max(fraction, 1 / _MOST_GROWTH)
-            ).astype(int)
-            rows, strata = self._sample(counts * lanes)
-        return Outcome(
-            sampled_seeds(rows, options.least_seeds),
-            self._described(counts[0] * lanes[0]),
-            strata,
-            correction.audit if correction else None,
-        )
+            self._shrink(_MARGIN / shortfall**2)
+        losses = sampled_seeds(self._rows, self._run.options.least_seeds)
+        return Outcome(losses, self._described(), self._strata, correction.audit if correction else None)
+
+    @property
+    def _sampling_error(self) -> float:
+        return self._strata.curve.last.half_width - self._strata.allowance.sum()
+
+    @property
+    def _unit_costs(self) -> np.ndarray:
+        return self._unit * (self._correction.costs(self._rungs) if self._correction else self._spans.ends)
+
+    @property
+    def _unit_variances(self) -> np.ndarray:
+        variances = allocation.smoothed(self._strata.variances * self._counts * self._unit) / self._unit
+        variances[1:] += self._strata.unseen * self._counts[1:]
+        return variances
+
+    def _strengthened(self, correction: Correction) -> bool:
+        if not correction.strengthen():
+            return False
+        self._counts[1] = 1
+        self._sample()
+        return True
+
+    def _balance(self) -> None:
+        """Give the correction the share of work that suits the seeds asked for."""
+        variances, costs, counts = self._unit_variances, self._unit_costs, self._counts
+        scale = np.sqrt((costs * counts)[0].sum() / max((variances / counts)[0].sum(), 1e-100))
+        most = -(-self._run.options.least_seeds // (4 * CHECK_TILE))
+        counts[1] = np.minimum(allocation.shares(variances, costs, counts, scale)[1], most)
+        self._sample()
+
+    def _shrink(self, fraction: float) -> None:
+        """Sample more, for this fraction of the variance."""
+        self._run.options.check_reachable((self._counts * self._unit).mean() / fraction)
+        if fraction < 0.5:  # the variances are still rough, so stop short and look again
+            fraction = max(1.5 * fraction, 1 / _MOST_GROWTH)
+        self._counts[:] = allocation.cheapest_counts(self._unit_variances, self._unit_costs, self._counts, fraction)
+        self._sample()
 
     def _plan(self) -> dict[str, list[int]]:
         """For each span, the rung of the cheap search, and the lanes in one replicate."""
         options, correction, spans = self._run.options, self._correction, len(self._spans)
-        gain = 4 + 32 / self._run.problem.domain.dim**2  # roughly what Sobol points divide the variance by
+        gain = 8 + 128 / self._run.problem.domain.dim**2  # roughly what Sobol points divide the variance by
         rungs = correction.cheapest_rungs(gain) if correction else np.zeros(spans, int)
         lanes = np.full(spans, options.least_seeds)
         if options.tolerance is not None:
@@ -103,38 +122,37 @@ class _Sampler:
         sizes = 2 ** np.log2(np.clip(lanes / self._replicates, 1, LARGEST_NET)).astype(int)
         return {"rungs": rungs.tolist(), "sizes": sizes.tolist()}
 
-    def _sample(self, lanes: np.ndarray) -> tuple[list[Rows], Strata]:
-        spans, correction = self._spans, self._correction
+    def _sample(self) -> None:
+        spans, correction, lanes = self._spans, self._correction, self._counts * self._unit
         efforts = [correction.cheap_effort(rung) if correction else None for rung in self._rungs]
         requests = [
             spans.work("sobol", i, count // TILE, TILE, sobol.play_span, self._net, np.int32(size), effort)
             for i, (count, size, effort) in enumerate(zip(lanes[0], self._sizes, efforts, strict=True))
         ]
-        rows = self._run.gather(
-            *requests, *(correction.requests(lanes[1] // CHECK_TILE) if correction else ())
-        )
-        rows, further = rows[: len(spans)], rows[len(spans) :]
+        rows = self._run.gather(*requests, *(correction.requests(self._counts[1]) if correction else ()))
+        self._rows, further = rows[: len(spans)], rows[len(spans) :]
         means = [
             span["sums"].reshape(-1, size).mean(1, dtype=np.float64)
-            for span, size in zip(rows, self._sizes, strict=True)
+            for span, size in zip(self._rows, self._sizes, strict=True)
         ]
         rounding = 4 * np.finfo(checks.float_type()).eps * np.array([np.abs(part).max() for part in means])
         if correction is None:
-            return rows, Strata.of([means], 0 * rounding, rounding)
-        excesses, unseen, allowance = correction.measured(further, self._rungs)
-        return rows, Strata.of([means, excesses], unseen, allowance + rounding)
+            self._strata = Strata.of([means], 0 * rounding, rounding)
+            return
+        excesses, unseen, allowance, self._lasting = correction.measured(further, self._rungs)
+        self._strata = Strata.of([means, excesses], unseen, allowance + rounding)
 
-    def _described(self, lanes: np.ndarray) -> dict[str, Any]:
-        def spread(values: np.ndarray) -> str:
-            return f"{values.min():,}" + f" to {values.max():,}" * bool(np.ptp(values))
-
-        detail = (
-            f"scrambled Sobol noise, {spread(lanes)} draws a round in replicates of {spread(self._sizes)}"
-        )
+    def _described(self) -> dict[str, Any]:
+        draws, sizes = _range_text(self._counts[0] * self._unit[0]), _range_text(self._sizes)
+        detail = f"scrambled Sobol noise, {draws} draws a round in replicates of {sizes}"
         if self._side:
             detail += f", on a table of {self._side} points a side"
         if self._correction is None:
             return {"method_detail": detail}
-        starts = spread(np.array(RUNGS)[self._rungs])
-        oracle = f"descents from {starts} of the shared minimisers, corrected on a subsample by {self._correction.starts}"
+        cheap, strong = _range_text(np.array(RUNGS)[self._rungs]), self._correction.starts
+        oracle = f"shared starts: {cheap} for each draw, corrected by {strong} on a subsample"
         return {"method_detail": detail, "oracle": oracle, "oracle_source": "effort chosen by a pilot"}
+
+
+def _range_text(values: np.ndarray) -> str:
+    return f"{values.min():,}" + f" to {values.max():,}" * bool(np.ptp(values))

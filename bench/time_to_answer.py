@@ -1,0 +1,59 @@
+"""Time to an interval of ±0.05, beside the fastest baseline: `python -m bench.time_to_answer [WORKLOAD ...]`.
+
+Our time is the whole `simulate` call with default settings. A baseline's time is its best measured cost per
+seed, times the (1.96 sd / 0.05)^2 seeds that it needs.
+"""
+
+import argparse
+from functools import partial
+
+import jax
+import numpy as np
+
+import ftpl_jax as fj
+from bench import baselines
+from bench.same_algorithm import entrants, ftpl_jax
+from bench.timing import machine, print_header, print_row, timed
+from bench.workloads import OTHER_SHAPES, YARDSTICK
+
+TOLERANCE = 0.05
+
+
+def fastest_baseline(work):
+    """Its name, and its seconds per seed. On an accelerator only `plain_jax` runs on the device."""
+    seeds = entrants(work, other_algorithms=True)
+    costs = {}
+    for build in seeds.keys() - {ftpl_jax, baselines.scipy_loop}:
+        if jax.default_backend() == "cpu" or build is baselines.plain_jax:
+            run = build(work, seeds[build])
+            cost = timed(run)[1] / seeds[build]
+            if cost < 2 * min(costs.values(), default=np.inf):
+                cost = min(cost, *(timed(run)[1] / seeds[build] for _ in range(2)))
+            costs[build.__name__] = cost
+    return min(costs.items(), key=lambda item: item[1])
+
+
+def measure(name, work, repeats):
+    answer = partial(fj.simulate, work.problem(), fj.FTPL(work.eta), tolerance=TOLERANCE, progress=False)
+    runs = [timed(partial(answer, key=key)) for key in range(repeats + 1)]
+    seconds = np.median([seconds for _, seconds in runs[1:]])
+    deviation = np.sqrt(np.mean([result.regrets.var(ddof=1) for result, _ in runs]))
+    baseline, per_seed = fastest_baseline(work)
+    needed, result = per_seed * (1.96 * deviation / TOLERANCE) ** 2, runs[-1][0]
+    times = f"{runs[0][1]:.1f}", f"{seconds:.3g}", baseline, f"{needed:.3g}", f"{needed / seconds:.0f}x"
+    print_row(name, result.settings["method"], result.total_loss, *times)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(YARDSTICK), help="names, or held-out")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    print(machine(), end="\n\n")
+    print_header("workload", "method", "total loss", "first call s", "s", "fastest baseline", "its s", "ratio")
+    for name in OTHER_SHAPES if options.workloads == ["held-out"] else options.workloads:
+        measure(name, (YARDSTICK | OTHER_SHAPES)[name], options.repeats)
+
+
+if __name__ == "__main__":
+    main()
