@@ -63,14 +63,19 @@ def one_step(loss, make, rate, carry, batch):
 
 
 def looped(step, batches):
-    step, batches = jax.jit(step, donate_argnums=1), jax.device_put(list(batches))
+    batches = jax.device_put(list(batches))
+
+    @partial(jax.jit, donate_argnums=1)
+    def logged(rate, progress, batch):
+        carry, curve, index = progress
+        carry, value = step(rate, carry, batch)
+        return carry, curve.at[index].set(value), index + 1
 
     def run(rate, carry):
-        values = []
+        progress = carry, jnp.zeros(len(batches)), jnp.int32(0)
         for batch in batches:
-            carry, value = step(rate, carry, batch)
-            values.append(value)
-        return np.array(jax.device_get(values))
+            progress = logged(rate, progress, batch)
+        return progress[1]
 
     return run
 

@@ -63,7 +63,11 @@ def bounds(records: Sequence[Record]) -> Iterator[Figure]:
         for record in [record for record in bests if _has_bounds(record)][:_MOST_BOUNDED]:
             result = record.outcome
             ax = plots.regret_curves({_own_name(record): (result.checkpoints, result.curve)}, _axes(), False)
-            yield _titled(plots.bound_curves(result.bounds(), result.checkpoints, ax, False), title)
+            plots.bound_curves(result.bounds(), result.checkpoints, ax, False)
+            if result.curve.mean.min() <= 0:
+                ax.set_yscale("symlog", linthresh=np.abs(result.curve.mean).max() / 10 or 1)
+                ax.autoscale(axis="y")
+            yield _titled(ax, title)
 
 
 def distributions(records: Sequence[Record]) -> Iterator[Figure]:

@@ -99,7 +99,7 @@ def slopes(records: Sequence[Record]) -> Table:
 
 def differences(records: Sequence[Record]) -> Table:
     """Each cell against the one with the least regret on the same problem."""
-    rows: Table = [("cell", "less", "difference in regret (95% interval)")]
+    rows: Table = [("cell", "minus", "difference in regret (95% interval)")]
     for group in grouped(records, problem_name).values():
         best = min(group, key=regret_of)
         for record in group:
