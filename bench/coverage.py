@@ -38,7 +38,13 @@ def measure(shape, dim, options, keys):
         held += total.low <= truth.sum() <= total.high
         halves.append(total.half_width)
     asked = ", ".join(f"{name}={value}" for name, value in options.items() if name != "method")
-    print_row(options["method"], asked, f"{shape.__name__}, d = {dim}", f"{np.mean(halves):.2g}", f"{held / keys:.1%}")
+    print_row(
+        options["method"],
+        asked,
+        f"{shape.__name__}, d = {dim}",
+        f"{np.mean(halves):.2g}",
+        f"{held / keys:.1%}",
+    )
 
 
 def main():

@@ -51,6 +51,7 @@ def separable(shape, dim, rounds, eta, seed=0, **options):
         data += 0.1 * rng.standard_normal((rounds, dim))
     data = data.astype(np.float32).astype(float)
     truth = sum(
-        loss_by_envelope([lambda x, z=z: shape(x, z, np) for z in column], eta, **options) for column in data.T
+        loss_by_envelope([lambda x, z=z: shape(x, z, np) for z in column], eta, **options)
+        for column in data.T
     )
     return fj.Problem(_SUMS[shape], fj.Box(-1, 1, dim=dim), data), truth

@@ -50,7 +50,9 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     print(machine(), end="\n\n")
-    print_header("workload", "method", "total loss", "first call s", "s", "fastest baseline", "its s", "ratio")
+    print_header(
+        "workload", "method", "total loss", "first call s", "s", "fastest baseline", "its s", "ratio"
+    )
     for name in OTHER_SHAPES if options.workloads == ["held-out"] else options.workloads:
         measure(name, (YARDSTICK | OTHER_SHAPES)[name], options.repeats)
 

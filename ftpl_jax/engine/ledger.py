@@ -69,7 +69,9 @@ class Ledger:
         return [
             {
                 name: values[: work.rows]
-                for name, values in joined([self.pieces[work.stream][first] for first, _ in layout] or [{}]).items()
+                for name, values in joined(
+                    [self.pieces[work.stream][first] for first, _ in layout] or [{}]
+                ).items()
             }
             for work, layout in zip(requests, layouts, strict=True)
         ]

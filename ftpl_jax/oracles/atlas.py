@@ -83,7 +83,9 @@ class Atlas(NamedTuple):
             donors = promising(best, jnp.where((apart > 0.003) & (in_band | (cycle == 0)), apart, 0))
             return domain.project(best.points.at[axis].set(donors[axis])), nearest
 
-        def descend(number: Array, carry: tuple[Found, Array, Array, Array]) -> tuple[Found, Array, Array, Array]:
+        def descend(
+            number: Array, carry: tuple[Found, Array, Array, Array]
+        ) -> tuple[Found, Array, Array, Array]:
             kind = jnp.where((number >= RUNGS[-1]) & (number % 4 < 3), 2, jnp.minimum(number, 1))
             start, nearest = lax.switch(kind, [lowest, elsewhere, crossed], number, *carry)
             best, start = carry[0], jnp.where(number == turn, own, start)

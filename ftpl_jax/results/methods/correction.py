@@ -73,7 +73,9 @@ class Correction:
 
     def costs(self, rungs: np.ndarray) -> np.ndarray:
         """Of a lane in each span, by the cheap search and by the strong one. They are counted, not timed."""
-        steps = np.broadcast_arrays(np.array(RUNGS)[rungs] * self._steps, self.starts * self._steps + 1.5 * _POLISH)
+        steps = np.broadcast_arrays(
+            np.array(RUNGS)[rungs] * self._steps, self.starts * self._steps + 1.5 * _POLISH
+        )
         return np.array(steps) * self._step_costs
 
     def cheapest_rungs(self, gain: float) -> np.ndarray:
@@ -90,8 +92,12 @@ class Correction:
         ]
 
     def measured(self, further: Sequence[Rows], rungs: np.ndarray) -> Measured:
-        sums = [np.hstack([first, *rows.get("sums", ())]) for first, rows in zip(self._sums, further, strict=True)]
-        excesses = [part[1 + rung].reshape(-1, _GROUP).mean(1) for part, rung in zip(sums, rungs, strict=True)]
+        sums = [
+            np.hstack([first, *rows.get("sums", ())]) for first, rows in zip(self._sums, further, strict=True)
+        ]
+        excesses = [
+            part[1 + rung].reshape(-1, _GROUP).mean(1) for part, rung in zip(sums, rungs, strict=True)
+        ]
         # As if one more solve in the whole run had ended at a point drawn like any other.
         lanes = np.array([part.shape[1] for part in sums])
         unseen = 2 * self.variances / self._lengths / lanes**2 / len(sums)
@@ -107,7 +113,9 @@ class Correction:
 
     def _run_pilot(self) -> None:
         spans = range(len(self._spans))
-        rows = self._run.gather(*(Work(f"pilot-{self.starts}-{i}", 1, 1, partial(self._pilot, i)) for i in spans))
+        rows = self._run.gather(
+            *(Work(f"pilot-{self.starts}-{i}", 1, 1, partial(self._pilot, i)) for i in spans)
+        )
         self._sums = np.array([span["sums"][0] for span in rows], np.float64)  # [spans, quantities, lanes]
         self.audit = self._audit(rows) if self._run.audit else None
 

@@ -50,7 +50,9 @@ class _Sampler:
         levels = [np.maximum(self._sizes, TILE), np.full_like(self._sizes, CHECK_TILE)]
         self._unit = np.array(levels if self._correction else levels[:1])
         self._counts = np.ones_like(self._unit)
-        self._counts[0] = -(-np.maximum(run.options.least_seeds, self._replicates * self._sizes) // self._unit[0])
+        self._counts[0] = -(
+            -np.maximum(run.options.least_seeds, self._replicates * self._sizes) // self._unit[0]
+        )
 
     def outcome(self) -> Outcome:
         tolerance, correction = self._run.options.tolerance, self._correction
@@ -104,7 +106,9 @@ class _Sampler:
         self._run.options.check_reachable((self._counts * self._unit).mean() / fraction)
         if fraction < 0.5:  # the variances are still rough, so stop short and look again
             fraction = max(1.5 * fraction, 1 / _MOST_GROWTH)
-        self._counts[:] = allocation.cheapest_counts(self._unit_variances, self._unit_costs, self._counts, fraction)
+        self._counts[:] = allocation.cheapest_counts(
+            self._unit_variances, self._unit_costs, self._counts, fraction
+        )
         self._sample()
 
     def _plan(self) -> dict[str, list[int]]:
