@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from ftpl_jax.components import PyTree
-from ftpl_jax.results import plots
+from ftpl_jax.results import display, plots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,9 +73,8 @@ class Solution:
     def plot(self, ax: "Axes | None" = None, *, label: str | None = None) -> "Axes":
         """Draw the duality gap against the round."""
         ax = plots.axes(ax)
-        colour = plots.COLOURS[len(ax.lines) % len(plots.COLOURS)]
-        ax.plot(self.checkpoints, self.gaps, color=colour, label=label and plots.literal(label))
-        scale = "log" if (self.gaps > 0).all() else "linear"
+        ax.plot(self.checkpoints, self.gaps, label=label and plots.literal(label), **plots.marked_style(ax))
+        scale = "log" if all(np.min(line.get_ydata()) > 0 for line in ax.lines) else "linear"
         ax.set(xscale="log", yscale=scale, xlabel="round t", ylabel="duality gap")
         if label:
             ax.legend(frameon=False)
@@ -87,17 +86,46 @@ class Solution:
         rows = [np.hstack([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(s.actions)]) for s in both]
         if all(points.shape[1] == 1 for points in rows):
             shares, colours = [strategy.weights for strategy in both], plots.COLOURS[:2]
-            ax.hist([points[:, 0] for points in rows], 25, weights=shares, color=colours, label=["x", "y"])
+            lines = [points[:, 0] for points in rows]
+            ax.hist(
+                lines,
+                25,
+                weights=shares,
+                color=colours,
+                label=["x", "y"],
+                hatch=["", "////"],
+                ec="white",
+                lw=0,
+            )
             ax.set(xlabel="action", ylabel="probability")
         else:
-            for name, points, strategy, colour in zip("xy", rows, both, plots.COLOURS, strict=False):
+            for name, points, strategy, colour, marker in zip(
+                "xy", rows, both, plots.COLOURS, "os", strict=False
+            ):
                 plane, areas = np.c_[points, np.zeros(len(points))], 4 + 2000 * strategy.weights
-                ax.scatter(plane[:, 0], plane[:, 1], areas, colour, alpha=0.4, linewidths=0, label=name)
+                ax.scatter(
+                    plane[:, 0],
+                    plane[:, 1],
+                    areas,
+                    colour,
+                    marker=marker,
+                    alpha=0.4,
+                    linewidths=0,
+                    label=name,
+                )
             ax.set(xlabel="first coordinate", ylabel="second coordinate")
-        ax.legend(frameon=False)
+        # A legend's marks are otherwise half as large as the largest dot.
+        ax.legend(frameon=False, markerscale=0.2 / max(s.weights.max() for s in both) ** 0.5)
         return ax
 
     def __repr__(self) -> str:
+        return display.as_fields(*self._summary())
+
+    def _repr_html_(self) -> str:
+        heading, rows = self._summary()
+        return display.as_html(rows, caption=heading)
+
+    def _summary(self) -> tuple[str, list[tuple[str, str]]]:
         bounds = self.proved or (self.lowers[-1], self.uppers[-1])
         rows = {
             "value": f"{self.value:.6g}",
@@ -106,5 +134,4 @@ class Solution:
             + ("proved" if self.proved else "unless the search missed a better reply"),
             "regrets": "x {:.4g}, y {:.4g}".format(*self.regrets),
         }
-        heading = f"Self-play: {self.rounds:,} rounds"
-        return "\n".join([heading, *(f"  {label:14}{text}" for label, text in rows.items())])
+        return f"Self-play: {self.rounds:,} rounds", list(rows.items())

@@ -12,6 +12,10 @@ def as_table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
+def as_fields(heading: str, rows: Sequence[tuple[str, str]]) -> str:
+    return "\n".join([heading, *(f"  {label:14}{text}" for label, text in rows)])
+
+
 def as_html(rows: Sequence[Sequence[str]], caption: str = "", header: bool = False) -> str:
     def cell(text: str, is_heading: bool) -> str:
         tag = "th" if is_heading else "td"
@@ -21,7 +25,9 @@ def as_html(rows: Sequence[Sequence[str]], caption: str = "", header: bool = Fal
         "<tr>" + "".join(cell(text, i == 0 if header else j == 0) for j, text in enumerate(row)) + "</tr>"
         for i, row in enumerate(rows)
     )
-    return f'<table><caption style="text-align:left">{escape(caption)}</caption>{"".join(lines)}</table>'
+    title = f'<caption style="text-align:left">{escape(caption)}</caption>' if caption else ""
+    # The classes keep a notebook from reading $...$ in a label as mathematics.
+    return f'<table class="tex2jax_ignore mathjax_ignore">{title}{"".join(lines)}</table>'
 
 
 def as_numbers(values: ArrayLike) -> str:

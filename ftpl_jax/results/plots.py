@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MARKERS = "osD^vP"
+_MARKERS = "osD^vP"  # so that lines can be told apart in grey too
 DASHES = ("-", "--", ":", "-.")
 
 
@@ -27,7 +27,7 @@ def regret_curves(
     """Draw each curve with its interval. `spread` holds a lone curve's 5% and 95% quantiles over seeds."""
     ax = axes(ax)
     for name, (checkpoints, curve) in curves.items():
-        scale, style = 1 / checkpoints if average else 1, _next_style(ax)
+        scale, style = 1 / checkpoints if average else 1, marked_style(ax)
         band = partial(ax.fill_between, checkpoints, color=style["color"], linewidth=0)
         ax.plot(checkpoints, scale * curve.mean, label=literal(name), **style)
         band(scale * curve.low, scale * curve.high, alpha=0.35)
@@ -53,8 +53,13 @@ def bound_curves(
                 linewidth=1,
                 **style,
             )
-    ax.set_xlim(checkpoints[0], checkpoints[-1])
-    ax.set(xscale="log", yscale="log")
+    ax.set(xscale="log", xlim=(checkpoints[0], max(checkpoints[-1], 2)))
+    heights = np.concatenate([np.asarray(line.get_ydata()) for line in ax.lines])
+    if heights.min() > 0:
+        ax.set_yscale("log")
+    else:  # a regret can be negative, and a logarithmic axis would hide that
+        ax.set_yscale("symlog", linthresh=-heights.min() or np.min(heights, initial=1, where=heights > 0))
+    ax.autoscale(axis="y")
     return _with_legend(ax)
 
 
@@ -81,6 +86,13 @@ def estimates_against(
         ax.set_xscale("log")
     ax.set(xlabel=literal(setting), ylabel="expected regret, with 95% interval")
     return _with_legend(ax) if any(series) else ax
+
+
+def marked_style(ax: "Axes") -> dict[str, Any]:
+    """The next line's style, with a few markers, staggered so that lines that coincide all show."""
+    count = len(ax.lines)
+    marks = {"marker": _MARKERS[count % len(_MARKERS)], "markevery": ((0.05 * count) % 0.18, 0.18)}
+    return _next_style(ax) | marks | {"markersize": 4.5}
 
 
 def _next_style(ax: "Axes") -> dict[str, Any]:
@@ -116,6 +128,14 @@ def axes(ax: "Axes | None") -> "Axes":
         ax = plt.subplots(figsize=(6.4, 4), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def row_of_axes(count: int) -> np.ndarray:
+    """So many square panels, side by side on one scale."""
+    import matplotlib.pyplot as plt
+
+    size = (1.2 + 2.4 * count, 3.2)
+    return plt.subplots(1, count, sharey=True, squeeze=False, figsize=size, layout="constrained")[1][0]
 
 
 def literal(label: str) -> str:

@@ -12,7 +12,8 @@ import numpy as np
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree
 from ftpl_jax.oracles import Minimum
-from ftpl_jax.results import display, plots, storage
+from ftpl_jax.problem import Problem
+from ftpl_jax.results import display, landscape, plots, storage
 from ftpl_jax.results.audit import Audit
 from ftpl_jax.results.bounds import bounds
 from ftpl_jax.results.estimate import Estimate
@@ -158,6 +159,21 @@ class Result:
         ax = plots.regret_curves({self.name: (self.checkpoints, self.curve)}, ax, average, spread)
         return plots.bound_curves(self.bounds(), self.checkpoints, ax, average) if bounds else ax
 
+    def plot_landscape(self, problem: Problem, ax: Any = None, *, at: Sequence[int] | None = None) -> Any:
+        """Draw the cumulative loss F_t, less its minimum, under dots whose areas are shares of the actions.
+
+        The run needs `record_actions=True`, 1 or 2 dimensions, and an adversary that is not adaptive.
+
+        Args:
+            problem: The problem that was simulated.
+            ax: In 1 dimension, the axes, which show all rounds. In 2, axes for each round in `at`.
+            at: In 2 dimensions, the rounds to show, counted from 1: by default T / 16, T / 4 and T.
+
+        Returns:
+            The axes that were given or made; in 2 dimensions, an array of them is made.
+        """
+        return landscape.plot_landscape(self, problem, ax, at)
+
     def save(self, path: str | Path) -> None:
         """Write a NetCDF file that `fj.load` and xarray read."""
         storage.write(Path(path), vars(self))
@@ -172,8 +188,7 @@ class Result:
         return self.to_xarray()[["regret", "stderr", "low", "high"]].to_dataframe()
 
     def __repr__(self) -> str:
-        heading, rows = self._summary()
-        return "\n".join([heading, *(f"  {label:14}{text}" for label, text in rows)])
+        return display.as_fields(*self._summary())
 
     def _repr_html_(self) -> str:
         heading, rows = self._summary()

@@ -1,0 +1,172 @@
+"""The cumulative loss over a line or a plane, with the actions that were played on it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ftpl_jax import checks
+from ftpl_jax.components import PyTree
+from ftpl_jax.domains import Domain, Finite
+from ftpl_jax.engine.rounds import checkpoints, draw_sequence
+from ftpl_jax.engine.streams import root_key
+from ftpl_jax.problem import Problem
+from ftpl_jax.results import plots
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ftpl_jax.results.result import Result
+
+_SIDE = {1: 513, 2: 129}  # of the grid that the loss is drawn on
+_CELLS = {1: 40, 2: 24}  # a side, for counting actions
+_PANELS, _MOST_SEQUENCES, _LARGEST_DOT = 3, 16, 90
+
+
+def plot_landscape(result: "Result", problem: Problem, ax: Any, at: Sequence[int] | None) -> Any:
+    """See `Result.plot_landscape`."""
+    checks.instance("problem", problem, Problem, "the fj.Problem that was simulated")
+    if problem.domain.dim > 2:
+        raise ValueError(f"a landscape needs 1 or 2 dimensions, and the action has {problem.domain.dim}")
+    if result.actions is None:
+        raise ValueError("this result has no actions to draw; pass record_actions=True to simulate")
+    if problem.adversary.adaptive:
+        raise ValueError("an adaptive adversary builds another landscape for each seed, so none is drawn")
+    if problem.domain.dim == 1 and (at is not None or np.ndim(ax)):
+        raise ValueError("in 1 dimension one pair of axes shows all rounds; give one `ax`, and no `at`")
+    with jax.enable_x64(result.settings["precision"] == "float64"):  # one key draws otherwise in each
+        actions = result.to_xarray()["action"].to_numpy()
+        sequences = _sequences(result, problem, actions)
+        if problem.domain.dim == 1:
+            return _over_time(problem, sequences, actions, plots.axes(ax))
+        return _snapshots(problem, sequences, actions, ax, at)
+
+
+def _sequences(result: "Result", problem: Problem, actions: np.ndarray) -> PyTree:
+    """The data that the first seeds met. A result holds no problem, so seed 0's loss is checked again."""
+    if actions.shape[1:] == (problem.rounds, problem.domain.dim):
+        seeds = jnp.arange(1 if problem.adversary.one_sequence else min(result.seeds, _MOST_SEQUENCES))
+        sequences = jax.vmap(draw_sequence, (None, None, 0))(problem, root_key(result.settings["key"]), seeds)
+        first = jax.tree.map(lambda leaf: leaf[0], sequences)
+        losses = np.asarray(jax.vmap(problem.loss.at_vector)(actions[0], first), float)
+        errors = losses.cumsum()[result.checkpoints - 1] - result.losses[0]
+        if np.abs(errors).max() <= 1e-4 * np.abs(losses).sum():
+            return sequences
+    raise ValueError("this is not the problem that the result came from: it gives its actions other losses")
+
+
+def _over_time(problem: Problem, sequences: PyTree, actions: np.ndarray, ax: "Axes") -> "Axes":
+    rounds, (line,) = problem.rounds, _lines(problem.domain)
+    marks = np.unique(np.linspace(0, rounds, 257).round().astype(int))
+    excess = _excess(problem, sequences, marks)
+    shading = _shade(ax, marks, line, excess.T, excess.max())
+    ends = checkpoints(rounds)
+    dots = [
+        (np.full(len(shares), (start + 1 + end) / 2), places[0], shares)
+        for start, end in zip(np.r_[0, ends[:-1]], ends, strict=True)
+        for places, shares in [_gathered(actions[:, start:end].reshape(-1, 1), problem.domain)]
+    ]
+    times, places, shares = map(np.concatenate, zip(*dots, strict=True))
+    _dots(ax, times, places, shares, shares.max())
+    ax.plot(marks[1:], line[excess[1:].argmin(1)], ".", color="black", markersize=2.5, label="best so far")
+    ax.set(xlabel="round t", ylabel="action x")
+    _explain([ax], shading, sequences, shares.max())
+    return ax
+
+
+def _snapshots(
+    problem: Problem, sequences: PyTree, actions: np.ndarray, ax: Any, at: Sequence[int] | None
+) -> Any:
+    if at is None:  # learning is fastest at the start
+        at = np.ceil(problem.rounds / 4.0 ** np.arange(_PANELS if ax is None else np.size(ax)))[::-1].astype(
+            int
+        )
+    wanted = [checks.whole("a round in `at`", t) for t in np.ravel(at)]
+    if not wanted or max(wanted) > problem.rounds:
+        raise ValueError(f"`at` must list rounds from 1 to {problem.rounds}, got {wanted}")
+    ax = plots.row_of_axes(len(wanted)) if ax is None else ax
+    panels = [plots.axes(panel) for panel in np.ravel(ax)]
+    if len(panels) != len(wanted):
+        raise ValueError(f"`at` lists {len(wanted)} rounds, and `ax` has {len(panels)} axes")
+    (across, up), (marks, order) = _lines(problem.domain), np.unique(wanted, return_inverse=True)
+    excess = _excess(problem, sequences, marks)[order].reshape(-1, len(up), len(across))
+    dots = [_gathered(actions[:, t - 1], problem.domain) for t in wanted]
+    largest = max(shares.max() for _, shares in dots)
+    for panel, t, surface, (places, shares) in zip(panels, wanted, excess, dots, strict=True):
+        shading = _shade(panel, across, up, surface, excess.max())
+        _dots(panel, places[0], places[1], shares, largest)
+        row, column = np.unravel_index(surface.argmin(), surface.shape)
+        panel.plot(across[column], up[row], "+", color="black", clip_on=False, zorder=4, label="best so far")
+        panel.set(title=f"round {t:,}", xlabel="first coordinate", box_aspect=1)
+    panels[0].set(ylabel="second coordinate")
+    _explain(panels, shading, sequences, largest)
+    return ax
+
+
+def _lines(domain: Domain) -> np.ndarray:
+    """The grid's values in each coordinate."""
+    low, high = np.asarray(domain.bounds, float)
+    margin = 0.5 * (low == high)
+    return np.linspace(low - margin, high + margin, _SIDE[domain.dim], axis=1)
+
+
+def _excess(problem: Problem, sequences: PyTree, marks: np.ndarray) -> np.ma.MaskedArray:
+    """F_t less its least value on the grid, `[marks, points]`, masked outside the domain."""
+    domain, lines = problem.domain, _lines(problem.domain)
+    grid = np.reshape(np.meshgrid(*lines), (domain.dim, -1))
+    points = domain.project(jnp.asarray(grid))  # outside the domain the loss need not exist
+    parts = _between(problem, sequences, points, marks)
+    # A finite set has no inside, so each action colours the places nearest to it.
+    outside = (np.abs(points - grid) > np.diff(lines[:, :2])).any(0) & (not isinstance(domain, Finite))
+    totals = np.ma.masked_invalid(np.where(outside, np.nan, np.asarray(parts, float).cumsum(0)))
+    return totals - totals.min(1, keepdims=True)
+
+
+@jax.jit
+def _between(problem: Problem, sequences: PyTree, points: Array, marks: Array) -> Array:
+    """The loss of the rounds from each mark to the next, as a mean over the sequences."""
+    table = jax.vmap(jax.vmap(problem.loss.at_vector, (1, None)), (None, 0))
+
+    def add(t: Array, parts: Array) -> Array:
+        values = table(points, jax.tree.map(lambda leaf: leaf[:, t], sequences))
+        return parts.at[jnp.sum(marks <= t)].add(values.mean(0))
+
+    return lax.fori_loop(0, marks[-1], add, jnp.zeros((len(marks), points.shape[1])))
+
+
+def _gathered(points: np.ndarray, domain: Domain) -> tuple[np.ndarray, np.ndarray]:
+    """For each cell that holds any of these rows: their mean, as a column, and their share."""
+    edges = [np.linspace(line[0], line[-1], _CELLS[domain.dim] + 1)[1:-1] for line in _lines(domain)]
+    cells = np.ravel_multi_index(tuple(map(np.digitize, points.T, edges)), [_CELLS[domain.dim]] * domain.dim)
+    counts = np.bincount(cells)
+    sums = np.array([np.bincount(cells, coordinate) for coordinate in points.T])
+    return sums[:, counts > 0] / counts[counts > 0], counts[counts > 0] / len(points)
+
+
+def _shade(ax: "Axes", across: np.ndarray, up: np.ndarray, heights: np.ndarray, highest: float) -> Any:
+    from matplotlib.ticker import MaxNLocator  # slow to import
+
+    levels = MaxNLocator(12).tick_values(0, highest or 1)
+    greys = np.linspace(0.97, 0.4, len(levels) - 1).astype(str)
+    return ax.contourf(across, up, heights, levels, colors=greys)
+
+
+def _dots(ax: "Axes", across: np.ndarray, up: np.ndarray, shares: np.ndarray, largest: float) -> None:
+    areas = _LARGEST_DOT * shares / largest
+    ax.scatter(across, up, areas, plots.COLOURS[1], linewidths=0, clip_on=False, zorder=3)
+
+
+def _explain(panels: list["Axes"], shading: Any, sequences: PyTree, largest: float) -> None:
+    count = len(jax.tree.leaves(sequences)[0])
+    label = "cumulative loss above the best" + f",\nmean of {count} sequences" * (count > 1)
+    bar = panels[-1].inset_axes((1.04, 0, 0.03 * len(panels) ** 0.5, 1))
+    panels[-1].figure.colorbar(shading, bar, label=label)
+    share = float(f"{largest / 2:.1g}")
+    style: dict[str, Any] = {"color": plots.COLOURS[1], "linewidths": 0}
+    panels[0].scatter([], [], _LARGEST_DOT * share / largest, label=f"{100 * share:g}% of actions", **style)
+    above = 1.1 if panels[0].get_title() else 1.01
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, above), "borderaxespad": 0}
+    panels[0].legend(frameon=False, fontsize="small", ncols=2, handletextpad=0.2, columnspacing=0.6, **place)
