@@ -2,6 +2,7 @@
 
 import duckdb
 import numpy as np
+import pandas as pd
 import pytest
 
 from ftpl_jax.studies.tables import read_array, read_columns
@@ -24,6 +25,8 @@ WRONG = {
     "id,x,y\na,1,NaN\n": "data row 1, column 'y': 'NaN' is not a finite number",
     "id;x;y\na;0,5;1\n": 'set decimal = ","',
     "id,x,y\na,0,5,1\nb,2,5,3\n": "more cells than the header",
+    "x;y\n0,5;1,25\n2,5;3,5\n": 'decimal commas.* set delimiter = ";"',
+    'x,y\n"1,234.5",1\n': "groups thousands",
     "id,x,z\na,1,2\n": r"no header row.*\['id', 'x', 'z'\]",
     "x,x,y\n1,2,3\n": "more than one column named 'x'",
     CLEAN + "Total,2.75,299\n": "data row 3 is a row of totals",
@@ -49,13 +52,31 @@ def test_anything_doubtful_is_an_error(tmp_path, text, message):
         read(tmp_path, text)
 
 
-def test_the_settings_that_errors_name_work(tmp_path):
-    text = "größe;x;y\na;0,5;1\n"
-    with pytest.raises(ValueError, match="set encoding"):
-        read(tmp_path, text, "latin-1")
-    np.testing.assert_array_equal(
-        read(tmp_path, text, "latin-1", encoding="latin-1", decimal=","), [[1, 0.5]]
-    )
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_the_settings_that_errors_name_work(tmp_path, encoding):
+    text = "größe in €;x;y\r\na;0,5;1\r\n"
+    for wrong in ("utf-8", "ascii", "no such encoding"):
+        with pytest.raises(ValueError, match=f'set encoding.*"{encoding}"'):
+            read(tmp_path, text, encoding, encoding=wrong)
+    assert read(tmp_path, text, encoding, encoding=encoding, decimal=",").tolist() == [[1, 0.5]]
+
+
+@pytest.mark.parametrize("delimiter", [";", "\t"])
+def test_decimal_commas_that_outnumber_the_delimiter_are_read_once_it_is_given(tmp_path, delimiter):
+    text = "x;y\n0,5;1,25\n2,5;3,5\n".replace(";", delimiter)
+    assert read(tmp_path, text, delimiter=delimiter, decimal=",").tolist() == [[1.25, 0.5], [3.5, 2.5]]
+    with pytest.raises(ValueError, match="one character"):
+        read(tmp_path, text, delimiter="tab")
+
+
+def test_a_lone_column_keeps_its_decimal_commas_and_its_empty_cells(tmp_path):
+    (tmp_path / "a.csv").write_text("x\n0,5\n\n1,25\n")
+    with pytest.raises(ValueError, match="set delimiter"):
+        read_array(tmp_path, "a.csv", "x", decimal=",")
+    assert read_array(tmp_path, "a.csv", "x", decimal=",", delimiter=";").tolist() == [0.5, 1.25]
+    pd.DataFrame({"x": [1, None, 2]}).to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(ValueError, match="data row 2, column 'x': the cell is empty"):
+        read_array(tmp_path, "a.csv", "x")
 
 
 def test_parquet_and_numpy_files_give_the_same_array(tmp_path):

@@ -5,6 +5,7 @@ import math
 import re
 import zipfile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import duckdb
@@ -14,8 +15,13 @@ from ftpl_jax import checks
 from ftpl_jax.studies.limits import check_memory
 
 Row = list[str]
+Cells = tuple[str | None, ...]  # a row as DuckDB gives it
 _TEXT_GROWTH = 10  # from a file's size to that of its cells as Python strings
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+# Decimal commas can outnumber the delimiter, and be taken for it.
+_SPLIT_ADVICE = (
+    'If it has decimal commas, or is split at the wrong mark, set delimiter = ";" or "\\t" beside file'
+)
 
 
 def read_array(
@@ -27,6 +33,7 @@ def read_array(
     decimal: Literal[".", ","] = ".",
     encoding: str = "utf-8",
     integers: bool = False,
+    delimiter: str | None = None,
 ) -> np.ndarray:
     """A `{ file = ... }` table of a study. One column's name, in place of a list, gives a number per row."""
     path = folder / file
@@ -41,9 +48,9 @@ def read_array(
     elif not columns or name is not None:
         raise ValueError(f'give the columns to read from {path}, as in columns = ["x", "y"], and no name')
     elif isinstance(columns, str):
-        array = read_columns(path, [columns], decimal, encoding)[:, 0]
+        array = read_columns(path, [columns], decimal, encoding, delimiter)[:, 0]
     else:
-        array = read_columns(path, columns, decimal, encoding)
+        array = read_columns(path, columns, decimal, encoding, delimiter)
     if integers and (wrong := np.argwhere((array % 1 != 0) | (np.abs(array) > 2**53))).size:
         raise ValueError(f"{path}, data row {wrong[0, 0] + 1}: {array[*wrong[0]]} is not a whole number")
     return array.astype(np.int64) if integers else array
@@ -64,16 +71,20 @@ def _read_numpy(path: Path, name: str | None) -> np.ndarray:
     return checks.numeric_array(str(path), arrays[name])
 
 
-def read_columns(path: Path, columns: list[str], decimal: str = ".", encoding: str = "utf-8") -> np.ndarray:
+def read_columns(
+    path: Path, columns: list[str], decimal: str = ".", encoding: str = "utf-8", delimiter: str | None = None
+) -> np.ndarray:
     """The named columns as a `[rows, columns]` array. The header is the first row that has all the names."""
     check_memory(_TEXT_GROWTH * path.stat().st_size, f"reading {path}", "save the columns as a .npy file")
-    rows = _parquet_cells(path) if path.suffix.lower() in (".parquet", ".pq") else _text_cells(path, encoding)
+    parquet = path.suffix.lower() in (".parquet", ".pq")
+    rows = _parquet_cells(path) if parquet else _text_cells(path, encoding, delimiter)
     wanted = [name.strip().casefold() for name in columns]
     start = next((i for i, row in enumerate(rows) if set(wanted) <= {cell.casefold() for cell in row}), None)
     if start is None:
         fullest = max(rows[:20], key=lambda row: sum(map(bool, row)), default=[])
         raise ValueError(
             f"{path} has no header row with the columns {columns}; it has {list(filter(None, fullest))}"
+            + f". {_SPLIT_ADVICE}" * (len(rows) > 1 and not parquet)
         )
     header, body = rows[start], rows[start + 1 :]
     names = [cell.casefold() for cell in header]
@@ -90,9 +101,7 @@ def read_columns(path: Path, columns: list[str], decimal: str = ".", encoding: s
     table = np.empty((len(body), len(columns)))
     for i, row in enumerate(body):
         if any(row[width:]):
-            raise ValueError(
-                f"{path}, data row {i + 1}: more cells than the header has (unquoted decimal commas?)"
-            )
+            raise ValueError(f"{path}, data row {i + 1}: more cells than the header has. {_SPLIT_ADVICE}")
         for j, place in enumerate(places):
             try:
                 table[i, j] = _number(row[place], decimal)
@@ -104,32 +113,48 @@ def read_columns(path: Path, columns: list[str], decimal: str = ".", encoding: s
     return table
 
 
-def _text_cells(path: Path, encoding: str) -> list[Row]:
-    """The rows that are not blank. DuckDB works out the delimiter, quoting and line ends."""
+def _text_cells(path: Path, encoding: str, delimiter: str | None) -> list[Row]:
+    """The rows that are not blank. DuckDB works out the quoting, line ends and any delimiter not given."""
+    if delimiter is not None and len(delimiter) != 1:
+        raise ValueError(f'delimiter must be one character, such as ";" or "\\t"; got {delimiter!r}')
+    given = [] if delimiter is None else [delimiter]
     reader = (
-        "read_csv(?, encoding=?, header=false, all_varchar=true, null_padding=true, comment='', "
-        "sample_size=-1, parallel=false, strict_mode=false)"
+        "FROM read_csv(?, header=false, all_varchar=true, null_padding=true, comment='', sample_size=-1, "
+        f"parallel=false, strict_mode=false, allow_quoted_nulls=false{', delim=?' * len(given)})"
     )
     fault = (
-        f"cannot be read as a table in {encoding}; if it has another encoding, "
-        'set encoding = "utf-16" or "latin-1" beside file'
+        f"{path} cannot be read as a table in {encoding}; if it has another encoding, "
+        'set encoding beside file, such as "cp1252" or "utf-16"'
     )
-    return [row for row in _query(path, f"FROM {reader}", fault, encoding)[1:] if any(row)]
+    with TemporaryDirectory() as scratch:
+        if encoding != "utf-8":  # DuckDB knows few others, and not those of Windows
+            try:
+                text = path.read_text(encoding)
+            except (LookupError, UnicodeError) as error:
+                raise ValueError(f"{fault}. The reader said: {error}") from error
+            (path := Path(scratch, "table.csv")).write_text(text, "utf-8")
+        rows = _query(path, reader, fault, *given)[1:]
+    # In a table of one column, pandas and the csv module write an empty cell as "", unlike a blank line.
+    return [row for cells in rows if any(row := _stripped(cells)) or cells == ("",)]
 
 
 def _parquet_cells(path: Path) -> list[Row]:
-    return _query(path, "SELECT COLUMNS(*)::VARCHAR FROM read_parquet(?)", "is not a whole Parquet file")
+    query = "SELECT COLUMNS(*)::VARCHAR FROM read_parquet(?)"
+    return list(map(_stripped, _query(path, query, f"{path} is not a whole Parquet file")))
 
 
-def _query(path: Path, query: str, fault: str, *parameters: Any) -> list[Row]:
+def _query(path: Path, query: str, fault: str, *parameters: Any) -> list[Cells]:
     """The columns' names, and then the rows."""
     try:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
             answer = database.execute(query, [glob.escape(str(path.resolve())), *parameters])
-            rows = [[column[0] for column in answer.description], *answer.fetchall()]
+            return [tuple(column[0] for column in answer.description), *answer.fetchall()]
     except duckdb.Error as error:
-        raise ValueError(f"{path} {fault}. The reader said: {str(error).splitlines()[0]}") from error
-    return [[(cell or "").strip() for cell in row] for row in rows]
+        raise ValueError(f"{fault}. The reader said: {str(error).splitlines()[0]}") from error
+
+
+def _stripped(cells: Cells) -> Row:
+    return [(cell or "").strip() for cell in cells]
 
 
 def _number(cell: str, decimal: str) -> float:
@@ -139,6 +164,7 @@ def _number(cell: str, decimal: str) -> float:
     if other in cell:
         raise ValueError(
             f'{cell!r} is not a plain number; if "{other}" marks its decimals, set decimal = "{other}"'
+            "; if it groups thousands, save the numbers without it"
         )
     try:
         number = float(cell.replace(decimal, ".").replace("\N{MINUS SIGN}", "-"))
