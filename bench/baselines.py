@@ -1,7 +1,7 @@
 """What a capable user would write instead of ftpl_jax.
 
-Every baseline plays FTPL on [-1, 1]^d with a fresh sigma ~ Exp(rate eta)^d each round. Building one
-compiles it; calling it returns each seed's total loss. All but `plain_jax` are written for one loss.
+Every baseline plays FTPL with a fresh sigma ~ Exp(rate eta)^d each round. Building one compiles it; calling
+it returns each seed's total loss. All but `plain_jax` are written for one loss and a fixed sequence on a box.
 """
 
 from collections.abc import Callable
@@ -19,27 +19,35 @@ f32 = np.float32
 
 def plain_jax(work: Workload, seeds: int) -> Callable[[], np.ndarray]:
     """vmap over seeds of a scan over rounds, with multi-start descent on a masked history."""
-    data = jnp.asarray(work.data)
+    given = jnp.asarray(work.data)
     rounds, dim = work.rounds, work.dim
 
-    def play(_, inputs):
-        t, key = inputs
-        noise_key, start_key = jax.random.split(key)
+    def project(x):
+        return x / jnp.maximum(jnp.linalg.norm(x), 1) if work.ball else jnp.clip(x, -1, 1)
+
+    def play(carry, inputs):
+        (t, key), (data, last) = inputs, carry
+        noise_key, start_key, data_key = jax.random.split(key, 3)
         sigma = jax.random.exponential(noise_key, (dim,)) / work.eta
+        data = data.at[t].set(work.respond(given, t, last, data_key)) if work.respond else given
 
         def objective(x):
             return jax.vmap(work.loss, (None, 0))(x, data) @ (jnp.arange(rounds) < t) - sigma @ x
 
         def step(_, x):
-            return jnp.clip(x - work.step / (t + 1) * jax.grad(objective)(x), -1, 1)
+            return project(x - work.step / (t + 1) * jax.grad(objective)(x))
 
-        starts = jax.random.uniform(start_key, (STARTS, dim), minval=-1, maxval=1)
+        if work.ball:
+            starts = jax.random.ball(start_key, dim, shape=(STARTS,))
+        else:
+            starts = jax.random.uniform(start_key, (STARTS, dim), minval=-1, maxval=1)
         ends = jax.vmap(lambda x: jax.lax.fori_loop(0, STEPS, step, x))(starts)
-        return None, work.loss(ends[jnp.argmin(jax.vmap(objective)(ends))], data[t])
+        action = ends[jnp.argmin(jax.vmap(objective)(ends))]
+        return (data, action) if work.respond else carry, work.loss(action, data[t])
 
     def total(key):
         inputs = jnp.arange(rounds), jax.random.split(key, rounds)
-        return jax.lax.scan(play, None, inputs)[1].sum()
+        return jax.lax.scan(play, (given, jnp.zeros(dim)), inputs)[1].sum()
 
     keys = jax.random.split(jax.random.key(0), seeds)
     compiled = jax.jit(jax.vmap(total)).lower(keys).compile()

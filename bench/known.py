@@ -1,4 +1,4 @@
-"""Small problems whose expected loss under FTPL is known, by float64 NumPy that shares no code with ftpl_jax."""
+"""Small problems whose expected loss under FTPL is known, from float64 NumPy and none of our code."""
 
 import jax.numpy as jnp
 import numpy as np

@@ -7,25 +7,30 @@ its fastest repeat. A ratio above 1 means that ftpl_jax is faster.
 import argparse
 from functools import partial
 
+import jax
+
 import ftpl_jax as fj
 from bench import baselines
 from bench.timing import machine, print_header, print_row, timed
-from bench.workloads import HELD_OUT, STARTS, STEPS, YARDSTICK, sigmoid, well
+from bench.workloads import GROUPS, STARTS, STEPS, named, sigmoid, well
 
 
 def ftpl_jax(work, seeds):
     learner = fj.FTPL(work.eta, oracle=fj.oracles.textbook(STARTS, STEPS, work.step))
     problem = work.problem()
-    return lambda: fj.simulate(problem, learner, seeds, progress=False).losses[:, -1]
+    return lambda: fj.simulate(problem, learner, seeds, method="seeds", progress=False).losses[:, -1]
 
 
 def entrants(work, other_algorithms):
     """Each runner with a number of seeds at which it is efficient."""
     more = max(1, 512 // work.rounds) ** 2
     seeds = {ftpl_jax: 256 * more, baselines.plain_jax: (4 if work.loss is well else 32) * more}
-    if work.loss in (well, sigmoid):
-        seeds |= {baselines.numba_loops: 8 * more, baselines.numba_vectorised: 64 * more}
-    if other_algorithms and work.loss in (well, sigmoid):
+    if jax.default_backend() != "cpu":
+        return {ftpl_jax: 8192, baselines.plain_jax: 2048}
+    if work.loss not in (well, sigmoid) or work.ball or work.respond:
+        return seeds
+    seeds |= {baselines.numba_loops: 8 * more, baselines.numba_vectorised: 64 * more}
+    if other_algorithms:
         seeds[baselines.scipy_loop] = 2
     if other_algorithms and work.loss is well and work.dim <= 2:
         seeds[baselines.numba_grid] = 512
@@ -56,14 +61,14 @@ def measure(name, work, repeats, other_algorithms):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(YARDSTICK), help="names, or held-out")
+    parser.add_argument("workloads", nargs="*", help=f"names, or groups: {list(GROUPS)}")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--other-algorithms", action="store_true", help="also time scipy_loop and numba_grid")
     options = parser.parse_args()
     print(machine(), end="\n\n")
     print_header("workload", "runner", "seeds", "compile s", "µs per seed-round", "ratio", "total loss")
-    for name in HELD_OUT if options.workloads == ["held-out"] else options.workloads:
-        measure(name, (YARDSTICK | HELD_OUT)[name], max(options.repeats, 2), options.other_algorithms)
+    for name, work in named(options.workloads).items():
+        measure(name, work, max(options.repeats, 2), options.other_algorithms)
 
 
 if __name__ == "__main__":

@@ -7,29 +7,27 @@ seed, times the (1.96 sd / 0.05)^2 seeds that it needs.
 import argparse
 from functools import partial
 
-import jax
 import numpy as np
 
 import ftpl_jax as fj
 from bench import baselines
 from bench.same_algorithm import entrants, ftpl_jax
 from bench.timing import machine, print_header, print_row, timed
-from bench.workloads import OTHER_SHAPES, YARDSTICK
+from bench.workloads import GROUPS, named
 
 TOLERANCE = 0.05
 
 
 def fastest_baseline(work):
-    """Its name, and its seconds per seed. On an accelerator only `plain_jax` runs on the device."""
+    """Its name, and its seconds per seed. SciPy's loop is never the fastest, and is not run."""
     seeds = entrants(work, other_algorithms=True)
     costs = {}
-    for build in seeds.keys() - {ftpl_jax, baselines.scipy_loop}:
-        if jax.default_backend() == "cpu" or build is baselines.plain_jax:
-            run = build(work, seeds[build])
-            cost = timed(run)[1] / seeds[build]
-            if cost < 2 * min(costs.values(), default=np.inf):
-                cost = min(cost, *(timed(run)[1] / seeds[build] for _ in range(2)))
-            costs[build.__name__] = cost
+    for build in reversed([build for build in seeds if build not in (ftpl_jax, baselines.scipy_loop)]):
+        run = build(work, seeds[build])
+        cost = timed(run)[1] / seeds[build]
+        if cost < 2 * min(costs.values(), default=np.inf):
+            cost = min(cost, *(timed(run)[1] / seeds[build] for _ in range(2)))
+        costs[build.__name__] = cost
     return min(costs.items(), key=lambda item: item[1])
 
 
@@ -46,15 +44,15 @@ def measure(name, work, repeats):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(YARDSTICK), help="names, or held-out")
+    parser.add_argument("workloads", nargs="*", help=f"names, or groups: {list(GROUPS)}")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     print(machine(), end="\n\n")
     print_header(
         "workload", "method", "total loss", "first call s", "s", "fastest baseline", "its s", "ratio"
     )
-    for name in OTHER_SHAPES if options.workloads == ["held-out"] else options.workloads:
-        measure(name, (YARDSTICK | OTHER_SHAPES)[name], options.repeats)
+    for name, work in named(options.workloads).items():
+        measure(name, work, options.repeats)
 
 
 if __name__ == "__main__":

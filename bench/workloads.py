@@ -1,7 +1,8 @@
-"""The problems that speed is judged on. Each is FTPL on [-1, 1]^d, with the loss as a user writes it."""
+"""The problems that speed is judged on. Each is FTPL, with the loss as a user writes it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -20,13 +21,32 @@ class Workload:
     dim: int
     eta: float
     step: float  # the textbook oracle's step is step / (past rounds + 1)
+    ball: bool = False  # the unit ball, in place of [-1, 1]^d
+    respond: Callable | None = None  # a seed's own data, from `data`, the round, its last action and a key
 
     @property
     def rounds(self) -> int:
         return len(self.data)
 
     def problem(self) -> fj.Problem:
-        return fj.Problem(self.loss, fj.Box(-1, 1, dim=self.dim), self.data)
+        domain = fj.Ball(1.0, dim=self.dim) if self.ball else fj.Box(-1, 1, dim=self.dim)
+        if self.respond is None:
+            return fj.Problem(self.loss, domain, self.data)
+        respond = partial(self.respond, jnp.asarray(self.data))
+        adversary = (
+            fj.adversaries.IID(partial(respond, None, None))
+            if self.respond is resampled
+            else fj.adversaries.Adaptive(0, lambda t, last, key: (t + 1, respond(t, last, key)))
+        )
+        return fj.Problem(self.loss, domain, adversary=adversary, rounds=self.rounds)
+
+
+def resampled(data, t, last_action, key):
+    return jax.random.choice(key, data)
+
+
+def evasive(data, t, last_action, key):
+    return data[t] - 0.3 * last_action
 
 
 def well(x, centre):
@@ -76,6 +96,18 @@ def _softplus_bump(x, z):
     return -jax.nn.softplus(1 - jnp.linalg.norm(x - z))
 
 
+def _cauchy(x, z):
+    return jnp.log1p((z[1:] @ x - z[0]) ** 2) / 4
+
+
+def _neuron(x, z):
+    return (jnp.tanh(z[1:] @ x) - jnp.tanh(z[0] + z[1])) ** 2 / 4
+
+
+def _lamp(x, z):
+    return -1 / (1 + 4 * jnp.sum((x - z / 2) ** 2))
+
+
 YARDSTICK = {"wells-1d": wells(1, 2048), "wells-2d": wells(2, 1024), "classifier-16d": classifier(16, 512)}
 
 # Other losses and sizes. Of these, only the two classifiers had a say in how the kernels are arranged.
@@ -90,3 +122,27 @@ HELD_OUT = {
     "ripple-3d": _on_normal_data(_ripple, 3, 3),
     "softplus-4d": _on_normal_data(_softplus_bump, 4, 4),
 }
+
+# For the time to an answer. The methods were tuned on none of these.
+OTHER_SHAPES = {
+    "lamps-3d": _on_normal_data(_lamp, 3, 3, 256),
+    "wells-3d": HELD_OUT["wells-3d"],
+    "cauchy-5d": _on_normal_data(_cauchy, 5, 6, 256),
+    "neuron-8d-ball": replace(_on_normal_data(_neuron, 8, 9, 256), ball=True),
+    "classifier-50d": classifier(50, 128),
+}
+
+OWN_SEQUENCES = {
+    f"{name}-{kind}": replace(work, respond=respond)
+    for name, work in (("wells-2d", wells(2, 512)), ("classifier-16d", classifier(16, 512)))
+    for kind, respond in (("iid", resampled), ("adaptive", evasive))
+}
+
+GROUPS = {"held-out": HELD_OUT, "other-shapes": OTHER_SHAPES, "own-sequences": OWN_SEQUENCES}
+
+
+def named(names):
+    """The workloads with these names, or in these groups; with no names, the yardstick."""
+    every = YARDSTICK | HELD_OUT | OTHER_SHAPES | OWN_SEQUENCES
+    chosen = [member for name in names or YARDSTICK for member in GROUPS.get(name, [name])]
+    return {name: every[name] for name in chosen}

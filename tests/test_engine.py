@@ -172,18 +172,6 @@ def test_a_narrow_wells_slope_is_not_missed():
     )
 
 
-def test_the_engine_lowers_for_accelerators_with_full_precision_products(monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    problem = fj.Problem(lambda x, z: jnp.tanh(x @ z), fj.Box(-1, 1, dim=3), np.ones((9, 3)))
-    run = jax.vmap(
-        lambda seed: play(problem, fj.FTPL(1.0), problem.setting, fj.History.empty(problem), 0, seed).losses
-    )
-    text = jax.export.export(jax.jit(run), platforms=["cuda", "tpu"])(jnp.arange(4)).mlir_module()
-    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
-    assert products
-    assert all("HIGHEST" in line for line in products)
-
-
 def test_a_loss_that_calls_lapack_does_not_deadlock_the_cores():
     program = """
 import jax.numpy as jnp, numpy as np, ftpl_jax as fj

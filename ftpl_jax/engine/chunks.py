@@ -103,7 +103,7 @@ def in_chunks(job: Callable[[np.ndarray, Any], PyTree], seeds: int, width: int) 
 
 
 def run_on(device: Any, function: Callable[..., PyTree], *arguments: PyTree, takes_turns: bool) -> PyTree:
-    """Compile and call `function`, and return NumPy arrays. `takes_turns` is for a loss that calls a library."""
+    """`function`'s results as NumPy arrays. `takes_turns` is for a loss that calls a library."""
     with _LIBRARY_LOCK if takes_turns else nullcontext(), jax.default_device(device):
         placed = arguments if device == jax.local_devices()[0] else jax.device_put(arguments, device)
         return jax.device_get(tuned_jit(function, device.platform)(*placed))

@@ -69,7 +69,7 @@ class Course(Component):
 
 
 class Tally(NamedTuple):
-    """Running sums of some quantities for each lane, and the first round in which a lane's were not finite."""
+    """Running sums of some quantities for each lane, and the first round in which one was not finite."""
 
     sums: RunningSum  # [groups, quantities, lanes of a group]
     bad_loss: Array

@@ -82,7 +82,7 @@ class Ledger:
             yield from zip(pieces, finished, strict=True)
 
     def _layout(self, work: Work) -> list[tuple[int, int]]:
-        """The first row and size of each piece that makes up the request, known pieces where there are any."""
+        """The first row and size of each piece of the request, using known pieces where there are any."""
         known, layout, first = self.pieces.setdefault(work.stream, {}), [], 0
         while first < work.rows:
             if first in known:

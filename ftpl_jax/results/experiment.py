@@ -77,7 +77,7 @@ class Experiment:
         if method["name"] == "seeds":
             learner = self._with_effort(given, setting, ledger)
             described |= learner.describe(setting)
-            # A comparator per seed is a light search, which must keep ahead of the effort that the pilot chose.
+            # A comparator per seed is a light search, which must keep ahead of the pilot's choice.
             own = None if self.comparator.shared else self._comparator_for([*self._learners, learner])
             run = run._replace(learner=learner, comparator=own or self.comparator)
             outcome = by_seeds(run)
@@ -102,7 +102,7 @@ class Experiment:
         )
         if asked and outcome.strata and result.total_loss.half_width > 1.001 * asked["tolerance"]:
             warnings.warn(
-                f"{name}: the interval's half-width is {result.total_loss.half_width:.2g}, above the tolerance. "
+                f"{name}: the half-width is {result.total_loss.half_width:.2g}, above the tolerance. "
                 "What is left is rounding or the search's misses, which more draws do not shrink",
                 stacklevel=4,
             )

@@ -29,9 +29,9 @@ def simulate(
         problem: What is played.
         learner: Who plays it.
         seeds: How many seeds to sample: by default 1,024, or with a tolerance at least 256.
-        tolerance: Sample until the half-width of the cumulative regret's Monte Carlo interval is at most this.
+        tolerance: Sample until the cumulative regret's Monte Carlo half-width is at most this.
         key: A number or a JAX key. The same key gives the same result.
-        **options: `method`, `comparator`, `audit`, `switches`, `record_actions` and `progress`; see `compare`.
+        **options: `compare`'s `method`, `comparator`, `audit`, `switches`, `record_actions` and `progress`.
 
     Example:
         >>> problem = fj.Problem(lambda x, z: x @ z, fj.Box(0, 1), data=[[1.0], [1.0], [1.0]])

@@ -14,9 +14,9 @@ class Strata:
     """The expected loss in each span between checkpoints, as a sum over levels of means of replicates.
 
     Attributes:
-        replicates: Independent estimates, `[levels, spans, replicates]`, padded with NaN. A lone one is exact.
+        replicates: Independent estimates, `[levels, spans, replicates]`, NaN-padded. A lone one is exact.
         unseen: For each span, a variance for errors too rare to have been sampled.
-        allowance: For each span, a bound on what is not random: discretisation, rounding, the oracle's misses.
+        allowance: For each span, a bound on what is not random: discretisation, rounding, oracle misses.
     """
 
     replicates: np.ndarray

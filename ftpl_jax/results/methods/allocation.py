@@ -5,7 +5,7 @@ from scipy.ndimage import uniform_filter1d
 
 
 def smoothed(variances: np.ndarray) -> np.ndarray:
-    """Variances along the spans, pulled towards their neighbours'. One that is low by chance is not starved."""
+    """Variances along the spans, pulled towards their neighbours', lest one be low by chance."""
     return (variances + uniform_filter1d(variances, 5, axis=-1, mode="nearest").clip(min=0)) / 2
 
 

@@ -25,7 +25,7 @@ def by_law(run: Run, coarsest: int) -> Outcome:
             *(spans.work(name, i, tiles, law.TILE, law.play_span, levels) for i in range(len(spans)))
         )
         fine, coarse, size = np.stack([span["means"][0].sum(0, dtype=np.float64) for span in rows], 1)
-        # Halving the resolution about quadruples the error, so the change is about three times the error left.
+        # Halving the resolution about quadruples the error, so the change is thrice the error left.
         error, rounding = np.abs(fine - coarse), 4 * np.finfo(checks.float_type()).eps * size
         losses = sampled_seeds(rows, seeds)
         wanted = run.options.tolerance or Estimate.of(losses[:, -1]).half_width

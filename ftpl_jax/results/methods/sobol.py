@@ -9,7 +9,6 @@ from ftpl_jax import checks
 from ftpl_jax.cumulative import History, Table
 from ftpl_jax.domains import Finite
 from ftpl_jax.engine import sobol
-from ftpl_jax.engine.ledger import Rows
 from ftpl_jax.engine.sobol import CHECK_TILE, LARGEST_NET, TILE
 from ftpl_jax.learners import Leader
 from ftpl_jax.oracles import Grid
@@ -33,7 +32,7 @@ def by_sobol(run: Run, side: int | None) -> Outcome:
 
 
 class _Sampler:
-    """Level 0 holds each span's loss under the cheap search. Level 1 holds the correction, if there is one."""
+    """Level 0 holds each span's loss under the cheap search. Level 1 holds any correction."""
 
     def __init__(self, run: Run, side: int | None) -> None:
         assert isinstance(run.learner, Leader)

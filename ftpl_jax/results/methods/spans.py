@@ -47,7 +47,7 @@ class Spans:
     def work(
         self, name: str, span: int, tiles: int, tile: int, kernel: Callable[..., Rows], *arguments: PyTree
     ) -> Work:
-        """A request for tiles of lanes. `kernel` takes the span's end, a first lane, a count and `arguments`."""
+        """A request for tiles. `kernel` takes the span's end, a first lane, a count and `arguments`."""
 
         def compute(first: int, count: int, device: Any) -> Rows:
             lanes = np.int32(first * tile), np.int32(count * tile)
