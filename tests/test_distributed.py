@@ -51,10 +51,14 @@ def assert_agree(place, alone):
         np.testing.assert_allclose(result.losses, alone[name].losses, atol=1e-5)
 
 
-def pair(place, prelude=SPY, **second):
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        flags = "--coordinator", f"127.0.0.1:{probe.getsockname()[1]}", "--processes", 2, "--process"
+        return probe.getsockname()[1]
+
+
+def pair(place, prelude=SPY, **second):
+    flags = "--coordinator", f"127.0.0.1:{free_port()}", "--processes", 2, "--process"
     first = place.start(*flags, 0, prelude=LOOPBACK + SPY)
     return first, place.start(*flags, 1, prelude=LOOPBACK + prelude, **second)
 
@@ -75,6 +79,16 @@ def test_two_processes_agree_with_one_after_one_is_killed(alone, tmp_path):
     for status, error in map(finish, pair(place)):
         assert (status, "devices used: 1" in error) == (0, True), error
     assert before.items() <= place.chunks().items()
+    assert_agree(place, alone)
+
+
+def test_processes_find_each_other_from_slurms_variables(alone, tmp_path):
+    place, port = Workplace(tmp_path / "two", LONGER), free_port()
+    job = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": "2", "SLURM_LOCALID": "0"}
+    job |= {"JAX_COORDINATOR_PORT": str(port), "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}"}
+    tasks = [place.start("--distributed", prelude=LOOPBACK + SPY, SLURM_PROCID=task, **job) for task in "01"]
+    for status, error in map(finish, tasks):
+        assert (status, "devices used: 1" in error) == (0, True), error
     assert_agree(place, alone)
 
 
