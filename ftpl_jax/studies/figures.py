@@ -21,7 +21,8 @@ from ftpl_jax.studies.findings import (
 )
 from ftpl_jax.studies.records import Record
 
-_MOST_PANELS, _MOST_LINES, _MOST_BOUNDED = 6, 10, 4
+_MOST_PANELS, _MOST_LINES, _MOST_BOUNDED = 6, 10, 6
+_MOST_INSIDE, _LEGEND_CHARACTERS = 5, 84  # entries that fit among the curves, and a line that fits below them
 _WIDTH, _HEIGHT = 6.4, 4.0
 
 
@@ -163,7 +164,11 @@ def _axes() -> Axes:
 
 def _titled(ax: Axes, *parts: str) -> Figure:
     ax.set_title(_wrapped("; ".join(filter(None, parts)), 70), fontsize="medium")
-    if legend := ax.get_legend():
+    labels = ax.get_legend_handles_labels()[1]
+    if len(labels) > _MOST_INSIDE and (columns := _LEGEND_CHARACTERS // (max(map(len, labels)) + 8)):
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.18), "ncols": columns}
+        ax.legend(frameon=False, fontsize="small", **below)
+    elif legend := ax.get_legend():
         legend.set_in_layout(False)  # a long label must not squeeze the axes away
     assert isinstance(ax.figure, Figure)
     return ax.figure

@@ -130,7 +130,7 @@ def timings(records: Sequence[Record]) -> Table:
         )
         versions = f"ftpl_jax {facts['ftpl_jax']}, JAX {facts['jax']}"
         rows.append((record.stamp.name, f"{facts['seconds']:.2f}", *counts, versions))
-    return rows
+    return list(zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True))
 
 
 def gaps_in(folder: Folder) -> Table:
