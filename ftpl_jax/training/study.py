@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from jax import Array
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree
