@@ -10,12 +10,14 @@ import jax
 PyTree: TypeAlias = Any
 
 
-def static(*, default: Any = dataclasses.MISSING) -> Any:
+def static(*, default: Any = dataclasses.MISSING, kw_only: bool = False, init: bool = True) -> Any:
     """Mark a field of a `Component` as part of the program: each value compiles anew.
 
     Use it for functions, strings, flags and sizes. Other fields are traced.
     """
-    return dataclasses.field(default=default, metadata={"static": True})
+    return dataclasses.field(
+        default=default, kw_only=kw_only, init=init, repr=init, metadata={"static": True}
+    )
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static, dataclasses.field))

@@ -11,10 +11,13 @@ from jax import Array
 
 from ftpl_jax import checks
 from ftpl_jax.adversaries import Adversary, Fixed
+from ftpl_jax.compiler import calls_library
 from ftpl_jax.components import Component, PyTree, static
 from ftpl_jax.domains import Domain
-from ftpl_jax.losses import Loss, RoundLoss, traced
+from ftpl_jax.losses import Loss, RoundLoss
+from ftpl_jax.rehearsal import rehearse
 from ftpl_jax.setting import Setting
+from ftpl_jax.tracing import fingerprint, traced
 
 
 class Problem(Component):
@@ -25,6 +28,7 @@ class Problem(Component):
             Or a `Features`.
         domain: The action set.
         data: A fixed sequence: an array, or a tuple or dict of arrays, whose leading axis is the round.
+            A pandas frame or series counts as its array.
         adversary: A source of data, in place of `data`.
         rounds: The horizon. Required with an adversary; with `data`, it keeps the first so many rounds.
         context: A pytree that all rounds share. The loss is then `loss(x, z, context)`.
@@ -66,7 +70,19 @@ class Problem(Component):
             lipschitz=None if lipschitz is None else checks.positive("lipschitz", lipschitz),
             _z_layout=None,
         )
-        self._set(**vars(self.checked()))
+        try:
+            self._set(**vars(self.checked()))
+        except TypeError as error:
+            if hasattr(data, "columns"):
+                error.add_note("z is a vector of the frame's columns. For z['name'], give data=dict(frame).")
+            raise
+
+    def __repr__(self) -> str:
+        loss, domain = self.loss.function, self.domain
+        return (
+            f"Problem({getattr(loss, '__name__', type(loss).__name__)}, {type(domain).__name__} of dimension "
+            f"{domain.dim}, {type(self.adversary).__name__}, rounds={self.rounds})"
+        )
 
     @property
     def domain(self) -> Domain:
@@ -88,29 +104,41 @@ class Problem(Component):
 
     def replace(self, **changes: Any) -> "Problem":
         """A problem with some of the constructor's arguments changed."""
-        source = {} if "data" in changes else {"adversary": self.adversary, "rounds": self.rounds}
-        loss = {"loss": self.loss.function, "domain": self.domain, "context": self.loss.context}
-        return Problem(**(loss | source | {"lipschitz": self.lipschitz} | changes))
+        kept: dict[str, Any] = {
+            "loss": self.loss.function,
+            "domain": self.domain,
+            "context": self.loss.context,
+        }
+        kept |= {} if "data" in changes else {"adversary": self.adversary, "rounds": self.rounds}
+        return Problem(**(kept | {"lipschitz": self.lipschitz} | changes))
 
     def checked(self) -> Self:
         """Check the problem against the precision in force and what the user's functions do now."""
         checks.fits_precision("data", self.adversary)
         checks.fits_precision("context", self.loss.context)
-        check_resolution(self.domain)
-        trace = partial(
-            traced, "the adversary", "its state and a key", _first_round, self.adversary, self.setting
-        )
-        program, z = trace(jax.random.key(0))
-        if not isinstance(self.adversary, Fixed) and trace(jax.random.key(0))[0] != program:
-            raise ValueError(
-                "the adversary changes each time it is traced, so one draw would serve all rounds and "
-                "seeds; draw with jax.random and the key that it is given, not with numpy.random"
-            )
+        _check_resolution(self.domain)
+        arguments = _first_round, self.adversary, self.setting, jax.random.key(0)
+        adversary = partial(traced, "the adversary", "its state and a key", *arguments)
+        source, z = adversary()
+        if not isinstance(self.adversary, Fixed) and adversary()[0] != source:
+            raise _unsteady("the adversary", "draw with jax.random and the key that it is given")
+        if (program := self.loss.program(z)) != self.loss.program(z):
+            raise _unsteady(self.loss.name, "put what is random in the data or in an adversary")
         leaves, structure = jax.tree.flatten(z)
-        return self._with(loss=self.loss.checked(z, also=program), _z_layout=(tuple(leaves), structure))
+        loss = self.loss._with(fingerprint=fingerprint(program, source), calls_library=calls_library(program))
+        problem = self._with(loss=loss, _z_layout=(tuple(leaves), structure))
+        rehearse(problem.adversary, problem.setting)
+        return problem
 
 
-def check_resolution(domain: Domain) -> None:
+def _unsteady(name: str, advice: str) -> ValueError:
+    return ValueError(
+        f"{name} changes each time it is traced, so one draw of numpy.random would serve all rounds and "
+        f"seeds; {advice}"
+    )
+
+
+def _check_resolution(domain: Domain) -> None:
     """Refuse a domain so far from 0 that the precision in force has few numbers inside it."""
     checks.fits_precision("the domain", domain)
     middle, widths = np.asarray(domain.middle), np.asarray(domain.widths)

@@ -4,10 +4,13 @@ T is `rounds`, d is `dim`, D is the domain's l-infinity `diameter`, and L is one
 in the l1 norm. The upper bounds are proved for a constant rate.
 """
 
+import inspect
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -18,7 +21,29 @@ Numbers = Any  # a number or an array
 # The powers of T in the bounds that their papers state without constants.
 AGH_EXPONENT, SN_OPTIMISTIC_EXPONENT = 2 / 3, 1 / 2
 
+_Arguments = ParamSpec("_Arguments")
+_Value = TypeVar("_Value")
 
+
+def _of_sizes(formula: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
+    """Every number in these formulas is a size. A negative one would give a number that means nothing."""
+    signature = inspect.signature(formula)
+
+    @wraps(formula)
+    def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
+        given = signature.bind(*args, **kwargs).arguments
+        for name, value in given.items():
+            if value is None or callable(value) or isinstance(value, jax.core.Tracer):
+                continue
+            given[name] = np.asarray(value) if np.ndim(value) else value  # `2 * list` would repeat it
+            if not np.all(np.greater(value, 0) if name == "eta" else np.greater_equal(value, 0)):
+                raise ValueError(f"{name} must be positive{' or 0' * (name != 'eta')}, got {value}")
+        return formula(**given)  # type: ignore[call-arg]
+
+    return checked
+
+
+@_of_sizes
 def tuned_rate(
     rounds: Numbers, widths: Numbers, lipschitz: Numbers, density: float = 1, reach: float = 1
 ) -> Array:
@@ -42,21 +67,25 @@ def tuned_rate(
     return shares * jnp.sqrt(2 * reach / (density * rounds * jnp.sum(shares**2))) / lipschitz
 
 
+@_of_sizes
 def sn_rate(rounds: int, dim: int, lipschitz: Numbers) -> Numbers:
     """`1 / (L sqrt(125 d T))`, which minimises `sn_bound` with an exact oracle."""
     return 1 / (lipschitz * math.sqrt(125 * dim * rounds))
 
 
+@_of_sizes
 def agh_rate(rounds: int) -> float:
     """`T^(-2/3)`, the rate of Agarwal, Gonen and Hazan (2019)."""
     return rounds ** (-2 / 3)
 
 
+@_of_sizes
 def hedge_rate(rounds: int, loss_range: Numbers, log_actions: float) -> Numbers:
     """`sqrt(8 log_actions / T) / M`. `log_actions` is ln n for n actions, and d ln T on a box."""
     return math.sqrt(8 * max(log_actions, math.log(2)) / rounds) / loss_range
 
 
+@_of_sizes
 def derived_bound(
     rounds: int,
     eta: Numbers,
@@ -95,6 +124,7 @@ def derived_bound(
     return float(curvatures.sum() / 2 + reach * np.sum(widths / eta) + inexact)
 
 
+@_of_sizes
 def sn_bound(
     rounds: Numbers,
     eta: float,
@@ -112,6 +142,7 @@ def sn_bound(
     return rounds * (125 * eta * lipschitz**2 * dim**2 * diameter + inexact) + dim * diameter / eta
 
 
+@_of_sizes
 def hedge_bound(
     rounds: Numbers,
     eta: float,
@@ -129,26 +160,31 @@ def hedge_bound(
     return finite_hedge_bound(rounds, eta, 1, loss_range) + near_best + dim * np.log(rounds) / eta
 
 
+@_of_sizes
 def finite_hedge_bound(rounds: Numbers, eta: float, actions: int, loss_range: float) -> Numbers:
     """Hedge on n actions: `M^2 eta T / 8 + ln(n) / eta`."""
     return loss_range**2 * eta * rounds / 8 + math.log(actions) / eta
 
 
+@_of_sizes
 def optimistic_ogd_bound(eta: float, distance: float, squared_errors: Numbers) -> Numbers:
     """For convex losses: `|x_1 - u|^2 / (2 eta) + eta / 2 * sum |g_t - h_{t-1}|^2`, given that sum."""
     return distance**2 / (2 * eta) + eta / 2 * squared_errors
 
 
+@_of_sizes
 def number_guessing_bound(rounds: Numbers) -> Numbers:
     """FTL on squared distances in [0, 1]: `4 + 4 ln T`."""
     return 4 + 4 * np.log(rounds)
 
 
+@_of_sizes
 def deterministic_lower_bound(rounds: Numbers, diameter: float, lipschitz: float = 1) -> Numbers:
     """`L D T / 8`: the least that `Foreseeing` with tents forces on any deterministic learner."""
     return lipschitz * diameter * rounds / 8
 
 
+@_of_sizes
 def random_signs_regret(rounds: Numbers, dim: int = 1, diameter: float = 1, lipschitz: float = 1) -> Numbers:
     """`(d L D / 2) E|sum of T signs|`: every learner's regret against `RandomSigns` on a cube.
 
@@ -163,6 +199,7 @@ def random_signs_regret(rounds: Numbers, dim: int = 1, diameter: float = 1, lips
     return dim * lipschitz * diameter * walk / 2
 
 
+@_of_sizes
 def worst_linear_regret(rounds: int, eta: float, cdf: Callable[[Array], Array]) -> float:
     """FTPL's greatest expected regret on [0, 1] over all sequences of the losses +x and -x.
 

@@ -1,20 +1,63 @@
 """Every mistake gets an error that names its cause."""
 
 import math
+from decimal import Decimal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 import ftpl_jax as fj
 from tests.helpers import linear, simulate, squared
+from tests.stepping import played
 
 BOX, DATA = fj.Box(-1, 1, dim=2), np.ones((5, 2))
-IID = fj.adversaries.IID
+IID, SIGNS = fj.adversaries.IID, fj.adversaries.RandomSigns()
 GROWING = fj.adversaries.Adaptive(jnp.ones(1), lambda state, action, key: (jnp.tile(state, 2), action))
+FRAME = pd.DataFrame({"a": [0.5, 1.5, 2.5], "b": [1, 0, 1]})
+TABLE = np.arange(10.0).reshape(5, 2)
+
+
+def by_row(x, row):
+    return jnp.asarray(TABLE)[row] @ x
+
+
+def drawn(adversary, rounds=5):
+    return fj.Problem(linear, BOX, adversary=adversary, rounds=rounds)
+
 
 MISTAKES = [
+    (lambda: fj.Problem(lambda x, z: max(x[0], z[0]), BOX, DATA), "jnp.maximum"),
+    (lambda: fj.Problem(lambda x, row: TABLE[row] @ x, BOX, [0]), r"jnp.asarray\(array\)"),
+    (lambda: fj.Problem(lambda x, row: [1, 2][row] * x[0], BOX, [0]), "cannot index a list"),
+    (lambda: fj.Problem(lambda x, z: x[x > 0].sum(), BOX, DATA), r"in place of x\[mask\]"),
+    (lambda: fj.Problem(lambda x, z: x[0] * np.random.rand(), BOX, DATA), "the loss changes each time"),
+    (lambda: fj.Problem(lambda x, z: x[1] * z[0], fj.Box(-1, 1), DATA), "beyond its end in round 1,"),
+    (lambda: fj.Problem(by_row, BOX, [1, 2, 3, 4, 5]), "the loss reads .* in round 5,"),
+    (lambda: fj.Problem(lambda x, z: x[z].sum(), BOX, [[0, 1], [1, -3]]), "beyond its end in round 2,"),
+    (lambda: drawn(fj.adversaries.Oblivious(lambda key, t: jnp.asarray(TABLE)[t]), 7), "adversary.*round 6,"),
+    (lambda: fj.minimize(lambda x: x[2], BOX), "fn reads an array beyond its end,"),
+    (lambda: fj.Problem(lambda x, z: x[0] * z**2, BOX, [46340, 46341]), "overflows an integer in round 2"),
+    (lambda: fj.Problem(lambda x, z: x[0] * (z @ z), BOX, [[40000, 40000]]), r"data.astype\(float\)"),
+    (lambda: fj.Problem(linear, BOX, FRAME.assign(b="yes")), "'yes' in row 0 of column 'b'"),
+    (lambda: fj.Problem(linear, BOX, FRAME.assign(b=pd.array([1, None, 3]))), "in row 1 of column 'b'"),
+    (lambda: fj.Problem(linear, BOX, FRAME.assign(a=[0, 1, np.nan])), "NaN in row 2 of column 'a'"),
+    (lambda: fj.Problem(lambda x, z: x[0] * z["a"], BOX, FRAME), r"data=dict\(frame\)"),
+    (lambda: fj.Problem(linear, BOX, [{"a": 1}, {"a": 2}]), "an array for each part"),
+    (lambda: fj.Problem(linear, BOX, [[1, "2"]]), r"got '2' at index \[0, 1\]"),
+    (lambda: drawn(fj.adversaries.Adaptive(0, lambda state, action, key: action)), r"pair \(state, z\)"),
+    (lambda: fj.Finite(5), "actions is one number"),
+    (lambda: fj.FTPL(resample="false"), "resample must be True or False"),
+    (lambda: fj.OGD(lambda t: 1 / np.sqrt(t)), "the schedule is not traceable"),
+    (
+        lambda: fj.FTRL(regulariser=jnp.square).checked(drawn(SIGNS).setting),
+        "regulariser must return a scalar",
+    ),
+    (lambda: fj.minimize(linear, BOX), r"fn failed when traced with x = float32\[2\]:"),
+    (lambda: fj.theory.sn_bound(100, -0.1, 1, 1, 1), "eta must be positive, got"),
+    (lambda: fj.theory.tuned_rate(100, [1, -1], 1), "widths must be positive or 0"),
     (lambda: fj.Problem(lambda x, z: x - z, BOX, DATA), r"scalar, got shape \(2,\)"),
     (lambda: fj.Problem(lambda x, z: (x @ z, x), BOX, DATA), "one real scalar"),
     (lambda: fj.Problem(lambda x, z: None, BOX, DATA), "one real scalar"),
@@ -68,6 +111,44 @@ MISTAKES = [
 def test_the_error_names_the_cause(mistake, message):
     with pytest.raises((TypeError, ValueError), match=f"(?s){message}"):
         mistake()
+
+
+@pytest.mark.parametrize(
+    ("loss", "data"),
+    [
+        (by_row, [0, 4, -1, -5]),
+        (lambda x, row: jnp.where(row < 5, by_row(x, row), 0), [0, 5]),
+        (lambda x, rows: jnp.sum(x[rows] * (rows < 2)), [[0, 2], [1, 9]]),
+        (lambda x, rows: x.at[rows].get(mode="clip").sum(), [[0, 2]]),
+        (lambda x, z: x[0] * 2**z, [3, 30]),  # squares its way past int32, and discards those squares
+        (lambda x, z: x[0] * jax.random.randint(jax.random.key(z), (), 0, 1000), [1, 2]),
+        (lambda x, z: jnp.interp(x[0], z, z**2) + jnp.median(x * z), [[-0.5, 0.25]]),
+    ],
+    ids=["in range", "where", "masked", "clipped", "power", "random", "library"],
+)
+def test_indices_and_integers_that_do_no_harm_are_let_through(loss, data):
+    assert fj.Problem(loss, BOX, data).rounds == len(data)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        FRAME,
+        FRAME.convert_dtypes(),
+        FRAME.astype({"b": bool}).set_axis([7, 3, 5]),
+        FRAME.assign(a=FRAME["a"].map(Decimal)),
+        pd.Series(list(FRAME.to_numpy())),
+    ],
+    ids=["plain", "nullable", "flags and an index", "decimals", "a series of vectors"],
+)
+def test_a_frame_of_numbers_is_its_rows(data):
+    _, (met,) = played(fj.Problem(linear, BOX, data), fj.OGD(0.1))
+    np.testing.assert_array_equal(met, [[0.5, 1], [1.5, 0], [2.5, 1]])
+
+
+def test_small_integers_do_not_wrap():
+    problem = fj.Problem(lambda x, z: x[0] * (z[0] - z[1]), BOX, np.array([[1, 2]], np.uint8))
+    assert problem.round_loss(problem.adversary.data[0])(jnp.ones(2)) == -1
 
 
 def logarithm(x, z):

@@ -20,6 +20,7 @@ SMOOTH_OR_KINKED = {
     "real powers": lambda x: jnp.abs(x[0]) ** 1.5 + x[1] ** 2.0 + (x[2] - 2) ** jnp.sqrt(4.0),
     "kinks": lambda x: jnp.abs(MATRIX @ x).max() + jnp.clip(x, -0.3, 0.5).min() + jax.nn.relu(x[0] - x[1]),
     "network": lambda x: jax.nn.softplus(jnp.tanh(MATRIX @ x)).sum() + jax.nn.logsumexp(x),
+    "filling": lambda x: x.at[np.array([1, 7])].get(mode="fill", fill_value=5.0).sum(),
     "rearranging": lambda x: jnp.prod(
         jnp.concatenate([x[::-1], jnp.ones(1)]).reshape(2, 2).T @ x[np.array([2, 0])]
     ),

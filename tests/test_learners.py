@@ -49,6 +49,26 @@ def test_entropic_mirror_descent_is_exponential_weights():
     np.testing.assert_allclose(actions[0], softmax(-np.sqrt(2 * np.log(2) / 24) / 2 * BEFORE, 1), atol=1e-6)
 
 
+def test_a_falling_rate_applies_to_the_whole_sum_of_gradients():
+    rates, last = 0.5 / np.sqrt(np.arange(1, 25))[:, None], np.vstack([[0, 0], SLOPES[:-1]])
+    (actions,), _ = played(ON_A_SQUARE, fj.OptimisticOGD(lambda t: 0.5 / jnp.sqrt(t)))
+    np.testing.assert_allclose(actions, np.clip(-rates * (BEFORE + last), -1, 1), atol=1e-5)
+    (actions,), _ = played(ON_A_SQUARE.replace(domain=fj.Simplex(2)), fj.OMD(lambda t: 0.5 / jnp.sqrt(t)))
+    np.testing.assert_allclose(actions, softmax(-rates * BEFORE, 1), atol=1e-5)
+
+
+def test_a_global_that_a_schedule_or_regulariser_reads_is_never_stale():
+    scale = [1.0]
+    scheduled = fj.FTRL(lambda t: 0.1 * scale[0], linearised=True)
+    regularised = fj.FTRL(
+        0.1, regulariser=lambda x: x @ x / (2 * scale[0]), linearised=True, oracle=fj.oracles.Grid(101)
+    )
+    for scale[0] in (1.0, 2.0):
+        for learner in (scheduled, regularised):
+            (actions,), _ = played(ON_A_SQUARE, learner.checked(ON_A_SQUARE.setting))
+            np.testing.assert_allclose(actions, np.clip(-0.1 * scale[0] * BEFORE, -1, 1), atol=0.011)
+
+
 def test_the_regularised_leader_is_ridge_regression_and_linearised_it_is_lazy_descent():
     problem, numbers = fj.catalog.number_guessing(rounds=24), fj.catalog.number_guessing(24).adversary.data
     actions, _ = played(problem, fj.FTRL(0.5, oracle=fj.oracles.Grid(2001)))

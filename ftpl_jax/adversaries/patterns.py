@@ -9,7 +9,7 @@ from jax import Array
 
 from ftpl_jax import checks
 from ftpl_jax.adversaries.base import Adversary
-from ftpl_jax.components import Component, PyTree
+from ftpl_jax.components import Component, PyTree, static
 from ftpl_jax.setting import Setting
 
 
@@ -17,10 +17,11 @@ class _Pattern(Adversary):
     """A known signal plus independent Gaussian noise in every entry."""
 
     noise: float = dataclasses.field(default=0.0, kw_only=True)
-    shared: bool = dataclasses.field(default=True, kw_only=True, metadata={"static": True})
+    shared: bool = static(default=True, kw_only=True)
     adaptive = False
 
     def __post_init__(self) -> None:
+        checks.flags(self, "shared")
         self._set(noise=checks.positive("noise", self.noise, or_zero=True))
 
     @property

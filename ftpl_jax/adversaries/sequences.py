@@ -10,6 +10,7 @@ from ftpl_jax import checks
 from ftpl_jax.adversaries.base import Adversary
 from ftpl_jax.components import Component, PyTree, static
 from ftpl_jax.setting import Setting
+from ftpl_jax.tracing import described
 
 
 class Fixed(Adversary):
@@ -57,6 +58,9 @@ class Oblivious(Adversary):
     shared: bool = static(default=False)
     adaptive = False
 
+    def __post_init__(self) -> None:
+        checks.flags(self, "shared")
+
     @property
     def one_sequence(self) -> bool:
         return self.shared
@@ -81,4 +85,7 @@ class Adaptive(Adversary):
         return self.state
 
     def step(self, state: PyTree, last_action: PyTree, t: Array, key: Array) -> tuple[PyTree, PyTree]:
-        return self.respond(state, last_action, key)
+        response = self.respond(state, last_action, key)
+        if not isinstance(response, tuple | list) or len(response) != 2:
+            raise TypeError(f"respond must return the pair (state, z), got {described(response)}")
+        return response[0], response[1]

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ftpl_jax import checks
 from ftpl_jax.adversaries.base import Adversary
 from ftpl_jax.components import Component, PyTree, static
 from ftpl_jax.setting import Setting
@@ -60,6 +61,9 @@ class NoiseProbing(Adversary):
     """
 
     slope: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._set(slope=checks.positive("slope", self.slope))
 
     def init(self, setting: Setting, learner: Component | None, key: Array) -> tuple[Array, Array]:
         domain = setting.domain

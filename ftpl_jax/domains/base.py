@@ -46,6 +46,10 @@ class Domain(Component, ABC):
             for end, shape in zip(ends, self.shapes, strict=True)
         )
 
+    def nearest(self, vector: Array) -> Array:
+        """`project` for one vector."""
+        return self.project(vector[:, None])[:, 0]
+
     def sample(self, key: Array, count: int) -> Array:
         """Uniformly random points, as columns."""
         margin = jnp.finfo(checks.float_type()).eps
@@ -102,7 +106,9 @@ class Domain(Component, ABC):
 
     def _lay_out(self, dim: int | None, like: PyTree, **vectors: PyTree) -> None:
         """Settle the action's shape from whichever argument shows it, and store `vectors` flat."""
-        trees = {name: checks.numeric_arrays(name, _numbers_as_list(tree)) for name, tree in vectors.items()}
+        trees = {
+            name: checks.numeric_arrays(name, checks.numbers_as_list(tree)) for name, tree in vectors.items()
+        }
         shaped = [tree for tree in trees.values() if not _is_scalar(tree)]
         if like is None:
             like = shaped[0] if shaped else np.zeros(1 if dim is None else checks.whole("dim", dim))
@@ -126,8 +132,3 @@ class Domain(Component, ABC):
 
 def _is_scalar(tree: PyTree) -> bool:
     return isinstance(tree, np.ndarray) and tree.ndim == 0
-
-
-def _numbers_as_list(tree: PyTree) -> PyTree:
-    """A tuple of numbers is a vector of bounds, not a pytree of scalars."""
-    return list(tree) if type(tree) is tuple and all(map(np.isscalar, tree)) else tree

@@ -37,7 +37,7 @@ class Finite(Domain):
 
     @property
     def middle(self) -> Array:
-        return self.project(jnp.mean(self.members, 1, keepdims=True))[:, 0]
+        return self.nearest(jnp.mean(self.members, 1))
 
     @property
     def widths(self) -> Array:

@@ -1,6 +1,7 @@
 """Runs a function's program on intervals."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -8,32 +9,16 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend import core
 
+from ftpl_jax import jaxprs
 from ftpl_jax.components import PyTree
 from ftpl_jax.intervals.arithmetic import Interval, point
 from ftpl_jax.intervals.rules import RULES, Enclosure, Truth
 
-_CALLS = {
-    "jit": "jaxpr",
-    "closed_call": "call_jaxpr",
-    "custom_jvp_call": "call_jaxpr",
-    "custom_vjp_call": "call_jaxpr",
-}
 # These only move entries about, so they act on each end of a range as they do on a value.
 _MOVES = {
-    *("broadcast_in_dim", "concatenate", "copy", "dynamic_slice", "dynamic_update_slice", "gather", "pad"),
-    *(
-        "reshape",
-        "rev",
-        "slice",
-        "split",
-        "squeeze",
-        "stack",
-        "stop_gradient",
-        "tile",
-        "transpose",
-        "unstack",
-    ),
-}
+    "broadcast_in_dim", "concatenate", "copy", "dynamic_slice", "dynamic_update_slice", "gather", "pad",
+    "reshape", "rev", "slice", "split", "squeeze", "stack", "stop_gradient", "tile", "transpose", "unstack",
+}  # fmt: skip
 
 
 class NoRuleError(NotImplementedError):
@@ -52,32 +37,18 @@ def enclose(
     """
     program = jax.make_jaxpr(function)(low, *constants)
     box = Enclosure(Interval(low, high), tuple(map(point, jnp.eye(len(low), dtype=low.dtype))))
-    (result,) = _run(program, [box, *jax.tree.leaves(constants)], len(low))
+    (result,) = jaxprs.run(program, [box, *jax.tree.leaves(constants)], partial(_apply, dim=len(low)))
     value, slopes = result if isinstance(result, Enclosure) else Enclosure(point(result))
     stacked = Interval(*map(jnp.stack, zip(*slopes, strict=True))) if slopes else point(jnp.zeros_like(low))
     return value, stacked
 
 
-def _run(program: Any, arguments: Sequence[Any], dim: int) -> list[Any]:
-    jaxpr = program.jaxpr
-    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*program.consts, *arguments], strict=True))
-
-    def read(atom: Any) -> Any:
-        dtype = atom.aval.dtype
-        return jnp.asarray(atom.val, dtype) if isinstance(atom, core.Literal) else known[atom]
-
-    for equation in jaxpr.eqns:
-        results = _apply(equation, list(map(read, equation.invars)), dim)
-        known.update(zip(equation.outvars, results, strict=True))
-    return list(map(read, jaxpr.outvars))
-
-
 def _apply(equation: Any, operands: list[Any], dim: int) -> Sequence[Any]:
     name, dtype = equation.primitive.name, equation.outvars[0].aval.dtype if equation.outvars else None
     if not any(isinstance(operand, Enclosure | Truth) for operand in operands):
-        return _evaluate(equation, operands)
-    if name in _CALLS:
-        return _run(equation.params[_CALLS[name]], operands, dim)
+        return jaxprs.evaluate(equation, operands)
+    if inner := jaxprs.called(equation):
+        return jaxprs.run(inner, operands, partial(_apply, dim=dim))
     if name in _MOVES:
         return _move(equation, operands, dim)
     if name == "pow" and isinstance(exponent := equation.invars[1], core.Literal) and exponent.val % 1 == 0:
@@ -98,30 +69,13 @@ def _apply(equation: Any, operands: list[Any], dim: int) -> Sequence[Any]:
     return [result]
 
 
-def _evaluate(equation: Any, operands: Sequence[Any]) -> list[Array]:
-    """The operation on ordinary arrays."""
-    inputs = [core.Var(atom.aval) for atom in equation.invars]
-    alone = core.Jaxpr(
-        [],
-        inputs,
-        equation.outvars,
-        [equation.replace(invars=inputs)],
-        equation.effects,
-        debug_info=_NO_DEBUG_INFO,
-    )
-    return core.jaxpr_as_fun(core.ClosedJaxpr(alone, []))(*operands)
-
-
-_NO_DEBUG_INFO = core.DebugInfo("interval arithmetic", "", None, None)
-
-
 def _move(equation: Any, operands: list[Any], dim: int) -> list[Any]:
     if equation.outvars[0].aval.dtype == bool:
         if any(isinstance(operand, Truth) for operand in operands[1:]) or equation.primitive.name in (
             "concatenate", "dynamic_update_slice", "gather", "pad", "stack"
         ):  # fmt: skip
             raise NoRuleError(f"{equation.primitive.name} of conditions")
-        ends = [_evaluate(equation, [end, *operands[1:]]) for end in operands[0]]
+        ends = [jaxprs.evaluate(equation, [end, *operands[1:]]) for end in operands[0]]
         return [Truth(*pair) for pair in zip(*ends, strict=True)]
     # Integer operands are indices.
     is_data = [jnp.issubdtype(atom.aval.dtype, jnp.floating) for atom in equation.invars]
@@ -129,13 +83,14 @@ def _move(equation: Any, operands: list[Any], dim: int) -> list[Any]:
         _with_slopes(_lift(operand), dim) for operand, moved in zip(operands, is_data, strict=True) if moved
     ]
 
-    def on_ends(*ends: Array) -> list[Array]:
+    def on_ends(ends: Sequence[Array], **changed: Any) -> list[Array]:
         remaining = iter(ends)
-        return _evaluate(
-            equation, [next(remaining) if moved else x for x, moved in zip(operands, is_data, strict=True)]
-        )
+        filled = [next(remaining) if moved else x for x, moved in zip(operands, is_data, strict=True)]
+        return jaxprs.evaluate(equation, filled, **changed)
 
-    columns = [on_ends(*ends) for ends in zip(*map(jax.tree.leaves, data), strict=True)]
+    low, high, *slopes = zip(*map(jax.tree.leaves, data), strict=True)
+    flat = {"fill_value": 0} if equation.primitive.name == "gather" else {}  # a constant has no slope
+    columns = [on_ends(low), on_ends(high), *(on_ends(ends, **flat) for ends in slopes)]
     return [jax.tree.unflatten(jax.tree.structure(data[0]), ends) for ends in zip(*columns, strict=True)]
 
 

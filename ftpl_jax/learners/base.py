@@ -1,7 +1,7 @@
 """The protocol that learners follow."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 from jax import Array
 
@@ -22,6 +22,10 @@ class Learner(Component, ABC):
     @property
     def definition(self) -> "Learner":
         """What an adversary is shown."""
+        return self
+
+    def checked(self, setting: Setting) -> Self:
+        """This learner, with the user's functions that it holds checked and traced as they are now."""
         return self
 
     def empty_past(self, setting: Setting) -> History:

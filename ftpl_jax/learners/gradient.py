@@ -1,6 +1,5 @@
 """Learners that see only the gradient g_t of each loss at the action played."""
 
-import dataclasses
 import math
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ftpl_jax import checks
-from ftpl_jax.components import PyTree
+from ftpl_jax.components import PyTree, static
 from ftpl_jax.cumulative import Past
 from ftpl_jax.domains import Domain, Finite, Simplex
 from ftpl_jax.gradient_rules import descent_step, optimistic_step
@@ -33,12 +32,12 @@ def descent_rate(setting: Setting, rounds: int) -> Any:
     return setting.domain.reach / (setting.lipschitz * math.sqrt(setting.domain.dim * rounds))
 
 
-def gradient_at(round_loss: RoundLoss, point: Array) -> Array:
-    return round_loss.gradients(point[:, None])[:, 0]
+def _at_rate(state: DescentState, domain: Domain, eta: Array) -> Array:
+    """The anchor as if every step had been taken at `eta`.
 
-
-def _onto(domain: Domain, point: Array) -> Array:
-    return domain.project(point[:, None])[:, 0]
+    Otherwise the early, longer steps outweigh the later ones, and under a falling rate regret can be linear.
+    """
+    return state.anchor + (eta / state.pace.eta - 1) * (state.anchor - domain.middle)
 
 
 class OGD(Rated):
@@ -68,18 +67,19 @@ class OGD(Rated):
         return past.domain.unflatten(state.point), None
 
     def update(self, state: DescentState, action: PyTree, round_loss: RoundLoss) -> DescentState:
-        domain = round_loss.loss.domain
-        point = domain.flatten(action)
-        moved = self._moved(state._replace(point=point), gradient_at(round_loss, point), round_loss)
-        return moved._replace(pace=self.next_pace(state.pace))
+        point, pace = round_loss.loss.domain.flatten(action), self.next_pace(state.pace)
+        moved = self._moved(state._replace(point=point), round_loss.gradient(point), round_loss, pace.eta)
+        return moved._replace(pace=pace)
 
-    def _moved(self, state: DescentState, gradient: Array, round_loss: RoundLoss) -> DescentState:
-        project = partial(_onto, round_loss.loss.domain)
+    def _moved(
+        self, state: DescentState, gradient: Array, round_loss: RoundLoss, next_eta: Array
+    ) -> DescentState:
+        project = round_loss.loss.domain.nearest
         return state._replace(point=descent_step(state.point, gradient, state.pace.eta, project))
 
 
 class OptimisticOGD(OGD):
-    """x_t = project(x_1 - eta (g_1 + ... + g_{t-1} + h_{t-1})), where the hint h_{t-1} guesses g_t.
+    """x_t = project(x_1 - eta_t (g_1 + ... + g_{t-1} + h_{t-1})), where the hint h_{t-1} guesses g_t.
 
     Args:
         eta: As for `OGD`.
@@ -97,24 +97,30 @@ class OptimisticOGD(OGD):
     def init(self, setting: Setting, key: Array) -> DescentState:
         return super().init(setting, key)._replace(guess=self.guess and self.guess.init(setting))
 
-    def _moved(self, state: DescentState, gradient: Array, round_loss: RoundLoss) -> DescentState:
+    def _moved(
+        self, state: DescentState, gradient: Array, round_loss: RoundLoss, next_eta: Array
+    ) -> DescentState:
         domain, hint, guessed = round_loss.loss.domain, gradient, None
         if self.guess is not None:
             guessed = self.guess.update(state.guess, round_loss)
             hint = gradients_at(partial(self.guess.value, guessed), domain, state.point[:, None])[:, 0]
-        anchor, point = optimistic_step(state.anchor, gradient, hint, state.pace.eta, partial(_onto, domain))
+        anchor, point = optimistic_step(
+            _at_rate(state, domain, next_eta), gradient, hint, next_eta, domain.nearest
+        )
         return DescentState(state.pace, point, anchor, guessed)
 
 
 class OMD(OGD):
     """Online mirror descent: x_t = argmin eta <g_{t-1}, x> + Bregman(x, x_{t-1}).
 
+    The entropic map plays softmax(-eta_t (g_1 + ... + g_{t-1})), which is that rule at a constant rate.
+
     Args:
         eta: As for `OGD`; with the entropic map, "theory" is `sqrt(2 ln(d) / T) / L`.
         mirror: "entropic", the default on a simplex, or "euclidean", the default elsewhere, which is OGD.
     """
 
-    mirror: str | None = dataclasses.field(default=None, metadata={"static": True})
+    mirror: str | None = static(default=None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -135,9 +141,12 @@ class OMD(OGD):
             raise ValueError("the entropic mirror map needs a Simplex")
         return isinstance(domain, Simplex) and self.mirror != "euclidean"
 
-    def _moved(self, state: DescentState, gradient: Array, round_loss: RoundLoss) -> DescentState:
+    def _moved(
+        self, state: DescentState, gradient: Array, round_loss: RoundLoss, next_eta: Array
+    ) -> DescentState:
         if not self._is_entropic(round_loss.loss.domain):
-            return super()._moved(state, gradient, round_loss)
+            return super()._moved(state, gradient, round_loss, next_eta)
         # Kept as logarithms, a weight that has underflowed can come back.
-        logits = descent_step(state.anchor, gradient, state.pace.eta, lambda x: x - jnp.max(x))
+        anchor = _at_rate(state, round_loss.loss.domain, next_eta)
+        logits = descent_step(anchor, gradient, next_eta, lambda x: x - jnp.max(x))
         return state._replace(point=jax.nn.softmax(logits), anchor=logits)

@@ -1,6 +1,5 @@
 """Guesses g_t of the coming loss (Rakhlin and Sridharan 2013). Each is a function of the action."""
 
-import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
@@ -99,7 +98,7 @@ class Periodic(_OneLoss):
 class Last(Periodic):
     """The coming loss will repeat the last one: g_t = f_{t-1}."""
 
-    period: int = dataclasses.field(default=1, init=False, repr=False, metadata={"static": True})
+    period: int = static(default=1, init=False)
 
 
 class Forecast(_OneLoss):
@@ -112,6 +111,7 @@ class Forecast(_OneLoss):
     repeat: bool = static(default=False)
 
     def __post_init__(self) -> None:
+        checks.flags(self, "repeat")
         self._set(data=checks.rows("the forecast", self.data))
 
     def init(self, setting: Setting) -> _Rows:

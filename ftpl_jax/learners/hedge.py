@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ftpl_jax import checks, theory
-from ftpl_jax.components import PyTree
+from ftpl_jax.components import PyTree, static
 from ftpl_jax.cumulative import Past
 from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.cumulative.summation import one_round
@@ -18,10 +18,10 @@ from ftpl_jax.learners import sampler
 from ftpl_jax.learners.rates import Pace, Rated
 from ftpl_jax.losses import RoundLoss
 from ftpl_jax.oracles.descent import finite_or_worst
+from ftpl_jax.oracles.exhaustive import grid_points
 from ftpl_jax.setting import Setting
 
 _SIDES = {1: 4096, 2: 256}
-_MOST_POINTS = 2**24
 
 
 class _Weights(NamedTuple):
@@ -60,7 +60,7 @@ class Hedge(Rated):
     """
 
     loss_range: float | None = dataclasses.field(default=None, kw_only=True)
-    points: int | None = dataclasses.field(default=None, kw_only=True, metadata={"static": True})
+    points: int | None = static(default=None, kw_only=True)
     moves: int = dataclasses.field(default=8, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -90,8 +90,9 @@ class Hedge(Rated):
         if isinstance(domain, Finite):
             points = jnp.asarray(domain.members)
         elif side := self._side(domain):
-            axes = jnp.meshgrid(*domain.cube_dim * [(jnp.arange(side) + 0.5) / side], indexing="ij")
-            points = domain.from_cube(jnp.stack(axes).reshape(domain.cube_dim, -1))
+            points = domain.from_cube(
+                grid_points(jnp.tile((jnp.arange(side) + 0.5) / side, (domain.cube_dim, 1)))
+            )
         else:
             return pace, domain.sample(key, 1)[:, 0]
         return pace, _Weights(points, RunningSum.zeros(points.shape[1:]))
@@ -119,6 +120,4 @@ class Hedge(Rated):
         return described | {"sampler": f"approximate: a Markov chain of {self.moves} pairs of moves a round"}
 
     def _side(self, domain: Domain) -> int | None:
-        if self.points and self.points**domain.cube_dim > _MOST_POINTS:
-            raise ValueError(f"a grid of {self.points}^{domain.cube_dim} points is too large; use fewer")
         return self.points or _SIDES.get(domain.cube_dim)

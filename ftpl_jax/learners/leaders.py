@@ -2,21 +2,22 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
 
 from ftpl_jax import checks
-from ftpl_jax.components import PyTree
+from ftpl_jax.components import PyTree, static
 from ftpl_jax.cumulative import Extended, Objective, Past
 from ftpl_jax.learners.base import Learner
-from ftpl_jax.learners.gradient import descent_rate, gradient_at
+from ftpl_jax.learners.gradient import descent_rate
 from ftpl_jax.learners.rates import Pace, Rated
-from ftpl_jax.losses import RoundLoss
+from ftpl_jax.losses import Loss, OfAction, RoundLoss
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.oracles.multistart import default_oracle
 from ftpl_jax.setting import Setting
+from ftpl_jax.tracing import fingerprint
 
 
 class LeaderInfo(NamedTuple):
@@ -79,14 +80,14 @@ class FTRL(Rated, Leader):
         oracle: The search for the minimum. With None, `simulate` chooses its effort.
     """
 
-    regulariser: Callable[[PyTree], Array] | None = dataclasses.field(
-        default=None, kw_only=True, metadata={"static": True}
-    )
-    linearised: bool = dataclasses.field(default=False, kw_only=True, metadata={"static": True})
+    regulariser: Callable[[PyTree], Array] | None = static(default=None, kw_only=True)
+    linearised: bool = static(default=False, kw_only=True)
+    _fingerprint: str = static(default="", init=False)
 
     def __post_init__(self) -> None:
         Rated.__post_init__(self)
         Leader.__post_init__(self)
+        checks.flags(self, "linearised")
         if self._has_closed_form and self.oracle is not None:
             raise ValueError(
                 "linearised FTRL with the default regulariser is a projection, and takes no oracle"
@@ -95,6 +96,12 @@ class FTRL(Rated, Leader):
     @property
     def _has_closed_form(self) -> bool:
         return self.linearised and self.regulariser is None
+
+    def checked(self, setting: Setting) -> Self:
+        if self.regulariser is None:
+            return super().checked(setting)
+        program = Loss(OfAction(self.regulariser, "the regulariser"), setting.domain).program(None)
+        return super().checked(setting)._with(_fingerprint=fingerprint(program))
 
     def tuned_rate(self, setting: Setting, rounds: int) -> Array:
         return descent_rate(setting, rounds)
@@ -106,8 +113,7 @@ class FTRL(Rated, Leader):
     def act(self, state: _RegularisedState, past: Past, key: Array) -> tuple[PyTree, LeaderInfo]:
         domain, zero = past.domain, jnp.zeros_like(state.last_point)
         if self._has_closed_form:
-            point = domain.project((domain.middle - state.pace.eta * state.gradient_sum)[:, None])[:, 0]
-            action = domain.unflatten(point)
+            action = domain.unflatten(domain.nearest(domain.middle - state.pace.eta * state.gradient_sum))
             return action, LeaderInfo(zero, self._extra(state, domain, action))
         losses: Objective = past.scaled(0.0) if self.linearised else past
         objective = Extended(losses, FTRL._extra, self, state, domain)
@@ -116,7 +122,7 @@ class FTRL(Rated, Leader):
 
     def update(self, state: _RegularisedState, action: PyTree, round_loss: RoundLoss) -> _RegularisedState:
         point = round_loss.loss.domain.flatten(action)
-        total = state.gradient_sum + gradient_at(round_loss, point) if self.linearised else state.gradient_sum
+        total = state.gradient_sum + round_loss.gradient(point) if self.linearised else state.gradient_sum
         return _RegularisedState(self.next_pace(state.pace), point, total)
 
     def _extra(self, state: _RegularisedState, domain: Any, action: PyTree) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ftpl_jax import checks, theory
-from ftpl_jax.components import PyTree
+from ftpl_jax.components import PyTree, static
 from ftpl_jax.cumulative import History, Objective, Past
 from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.domains import Domain, Finite
@@ -61,8 +61,8 @@ class FTPL(Rated, Leader):
     """
 
     noise: Noise = dataclasses.field(default_factory=Exponential, kw_only=True)
-    resample: bool = dataclasses.field(default=True, kw_only=True, metadata={"static": True})
-    restart: int | None = dataclasses.field(default=None, kw_only=True, metadata={"static": True})
+    resample: bool = static(default=True, kw_only=True)
+    restart: int | None = static(default=None, kw_only=True)
 
     rules: ClassVar[tuple[str, ...]] = ("theory", "sn", "agh", "anytime")
     # Says that x_t minimises `followed(state, past)` less <noise / state.pace.eta, x>, and that neither
@@ -73,6 +73,7 @@ class FTPL(Rated, Leader):
         Rated.__post_init__(self)
         Leader.__post_init__(self)
         checks.instance("noise", self.noise, Noise, "fj.noise.Exponential()")
+        checks.flags(self, "resample")
         if self.restart is not None:
             self._set(restart=checks.whole("restart", self.restart))
 
@@ -104,7 +105,8 @@ class FTPL(Rated, Leader):
 
     def act(self, state: PerturbedState, past: Past, key: Array) -> tuple[PyTree, LeaderInfo]:
         (noise_key, oracle_key), domain = jax.random.split(key), past.domain
-        draw = self.noise.sample(noise_key, self._draws(domain)) if self.resample else state.kept_noise
+        kept = state.kept_noise
+        draw = self.noise.sample(noise_key, self._draws(domain)) if kept is None else kept
         sigma, objective = draw / state.pace.eta, self.followed(state, past)
         if isinstance(self.noise, Gumbel) and isinstance(domain, Finite):
             members = jnp.asarray(domain.members)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from ftpl_jax import checks
 from ftpl_jax.components import Component, static
 from ftpl_jax.learners.base import Learner
 from ftpl_jax.setting import Setting
+from ftpl_jax.tracing import fingerprint, traced
 
 _SOURCES = {
     "given": "given",
@@ -29,6 +30,16 @@ class Rule(Component):
     """An `eta` that is a rule's name or a schedule, and so part of the program."""
 
     choice: str | Callable[[Array], Array] = static()
+    _fingerprint: str = static(default="", init=False)
+
+    def __post_init__(self) -> None:
+        if callable(self.choice):
+            program, _ = traced("the schedule", "the round's number", self.at, np.int32(1))
+            self._set(_fingerprint=fingerprint(program))
+
+    def at(self, round_number: Array) -> Array:
+        assert callable(self.choice)
+        return jnp.asarray(self.choice(round_number), checks.float_type())
 
 
 class Pace(NamedTuple):
@@ -67,6 +78,9 @@ class Rated(Learner):
     def needs_lipschitz(self) -> bool:
         return self.rule not in ("given", "schedule", "agh")
 
+    def checked(self, setting: Setting) -> Self:
+        return self._with(eta=Rule(self.eta.choice)) if self.rule == "schedule" else self
+
     @abstractmethod
     def tuned_rate(self, setting: Setting, rounds: int) -> Any:
         """The best constant rate for so many rounds."""
@@ -78,7 +92,7 @@ class Rated(Learner):
                 "from fj.prepare(problem, learner), which estimates it"
             )
         if self.rule in ("given", "schedule"):
-            first = self.eta if self.rule == "given" else self._scheduled(jnp.int32(1))
+            first = self.eta if self.rule == "given" else self.eta.at(jnp.int32(1))
         else:
             first = self.tuned_rate(setting, 1 if self.rule in ("anytime", "adaptive") else setting.rounds)
         first = jnp.asarray(first, checks.float_type())
@@ -89,12 +103,12 @@ class Rated(Learner):
         if self.rule == "anytime":
             eta = first / jnp.sqrt(self._rounds_remembered(t) + 1.0).astype(first.dtype)
         elif self.rule == "schedule":
-            eta = self._scheduled(t + 1)
+            eta = self.eta.at(t + 1)
         return Pace(eta, first, t)
 
     def describe(self, setting: Setting) -> dict[str, Any]:
         if self.rule == "schedule":
-            rates = np.asarray(jax.vmap(self._scheduled)(jnp.arange(1, setting.rounds + 1)))
+            rates = np.asarray(jax.vmap(self.eta.at)(jnp.arange(1, setting.rounds + 1)))
             if not (valid := np.isfinite(rates) & (rates > 0)).all():
                 raise ValueError(
                     f"the schedule's eta is not positive and finite in round {valid.argmin() + 1}"
@@ -109,6 +123,3 @@ class Rated(Learner):
     def _rounds_remembered(self, t: Array) -> Array:
         """How many of the first t rounds the learner still counts. The noise must not outgrow their sum."""
         return t
-
-    def _scheduled(self, round_number: Array) -> Array:
-        return jnp.asarray(self.eta.choice(round_number), checks.float_type())

@@ -103,9 +103,8 @@ def draw(losses: Objective, eta: Array, start: Array, moves: int, key: Array) ->
         jump_key, glide_key = jax.random.split(jax.random.fold_in(key, number))
         return _glided(energy, basins, _jumped(energy, basins, free, jump_key), glide_key)
 
-    return losses.domain.project(chart.points(lax.fori_loop(0, moves, move, chart.free(start[:, None]))))[
-        :, 0
-    ]
+    free = lax.fori_loop(0, moves, move, chart.free(start[:, None]))
+    return losses.domain.project(chart.points(free))[:, 0]
 
 
 def _jumped(energy: _Energy, basins: _Basins, free: Array, key: Array) -> Array:

@@ -1,10 +1,11 @@
 """A search that proves a lower bound."""
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ftpl_jax import checks
@@ -188,6 +189,13 @@ class BranchAndBound(Oracle):
         base = arithmetic.outward(values, values, _STATED_ULPS, size)
         base = arithmetic.choose(jnp.isfinite(values), base, arithmetic.point(jnp.nan))
         return Ranges(jnp.full_like(values, -jnp.inf), base.low, slopes, base.high - base.low), contradicted
+
+
+def trusted_bound(lower_bound: Any, value: Any) -> np.ndarray:
+    """On the host: a search's bound, kept below the value as it was scored afterwards."""
+    if (np.isnan(lower_bound) & np.isfinite(value)).any():
+        raise ValueError("a gradient contradicts the stated lipschitz or smoothness constant")
+    return np.minimum(lower_bound, value)
 
 
 def _least_sum(first: Array, terms: Interval) -> Array:

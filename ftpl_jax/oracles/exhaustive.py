@@ -16,6 +16,14 @@ from ftpl_jax.oracles.descent import finite_or_worst, tilt
 _MOST_POINTS = 2**24
 
 
+def grid_points(axes: Array) -> Array:
+    """Every way to take one entry from each row, as columns."""
+    dim, side = axes.shape
+    if side**dim > _MOST_POINTS:
+        raise ValueError(f"a grid of {side}^{dim} points is too large; use fewer")
+    return jnp.stack(jnp.meshgrid(*axes, indexing="ij")).reshape(dim, -1)
+
+
 class Grid(Oracle):
     """The best point of a regular grid, ends included. On a `Finite` set, the best of all its actions.
 
@@ -37,13 +45,8 @@ class Grid(Oracle):
         domain = objective.domain
         if isinstance(domain, Finite):
             points = jnp.asarray(domain.members)
-        elif self.points**domain.dim > _MOST_POINTS:
-            raise ValueError(
-                f"a grid of {self.points}^{domain.dim} points is too large; use fewer, or MultiStart"
-            )
         else:
-            axes = jnp.linspace(*domain.bounds, self.points, axis=1)
-            points = domain.project(jnp.stack(jnp.meshgrid(*axes, indexing="ij")).reshape(domain.dim, -1))
+            points = domain.project(grid_points(jnp.linspace(*domain.bounds, self.points, axis=1)))
         values = objective.evaluate(points, "values")[0]
         values = finite_or_worst(
             values if sigma is None else values - jnp.matmul(sigma, points, precision="highest")

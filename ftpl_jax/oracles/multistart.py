@@ -1,6 +1,5 @@
 """Multi-start projected gradient descent."""
 
-import dataclasses
 from typing import NamedTuple
 
 import jax
@@ -57,11 +56,12 @@ class MultiStart(Oracle):
     warm: bool = static(default=False)
     step_size: float | None = None
     optimizer: optax.GradientTransformation | None = static(default=None)
-    _polishes: bool = dataclasses.field(init=False, repr=False, metadata={"static": True})
+    _polishes: bool = static(init=False)
 
     def __post_init__(self) -> None:
         for name, least in (("starts", 1), ("steps", 0), ("polish", 0), ("passes", 1)):
             self._set(**{name: checks.whole(name, getattr(self, name), least)})
+        checks.flags(self, "screen", "warm")
         self._set(_polishes=self.polish > 0)
         if self.step_size is not None:
             self._set(step_size=checks.positive("step_size", self.step_size))

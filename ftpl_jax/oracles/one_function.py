@@ -1,19 +1,18 @@
 """Oracle calls on a plain function."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.domains import Domain
+from ftpl_jax.losses import OfAction
 from ftpl_jax.oracles.base import Minimum, Oracle
-from ftpl_jax.oracles.branch_and_bound import BranchAndBound
+from ftpl_jax.oracles.branch_and_bound import BranchAndBound, trusted_bound
 from ftpl_jax.oracles.certify import affordable_proof
 from ftpl_jax.oracles.multistart import MultiStart, Trace
 from ftpl_jax.problem import Problem
@@ -61,9 +60,7 @@ def minimize(
     value = float(objective.terms.loss(found.point, None))
     if found.lower_bound is None:
         return Minimum(found.point, value)
-    if np.isnan(found.lower_bound):
-        raise ValueError("a gradient of fn contradicts the stated lipschitz or smoothness constant")
-    return Minimum(found.point, value, min(float(found.lower_bound), value))
+    return Minimum(found.point, value, float(trusted_bound(found.lower_bound, value)))
 
 
 def trace(fn: Callable[[PyTree], Any], domain: Domain, oracle: MultiStart, *, key: int = 0) -> Trace:
@@ -78,15 +75,5 @@ def trace(fn: Callable[[PyTree], Any], domain: Domain, oracle: MultiStart, *, ke
 
 
 def _as_objective(fn: Callable[[PyTree], Any], domain: Domain, key: int) -> History:
-    problem = Problem(_OneRound(fn), domain, data=np.zeros((1, 0)))
+    problem = Problem(OfAction(fn, "fn"), domain, data=np.zeros((1, 0)))
     return History.empty(problem, 16384, checks.whole("key", key, least=0)).add(np.zeros(0))
-
-
-@dataclass(frozen=True)
-class _OneRound:
-    """`fn` as a loss that ignores its data. Equal wrappers share compiled code."""
-
-    fn: Callable[[PyTree], Any]
-
-    def __call__(self, action: PyTree, z: Array) -> Any:
-        return self.fn(action)

@@ -18,9 +18,8 @@ class OptaxStep(WatchedRule):
 
     def init(self, tilted: Tilted, starts: Array) -> PyTree:
         state = jax.vmap(self.optimizer.init)(tilted.objective.domain.unflatten(starts.T))
-        return jax.tree.map(
-            lambda leaf: leaf.astype(leaf.dtype), state
-        )  # a loop's carry cannot be weakly typed
+        # A loop's carry cannot be weakly typed.
+        return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state)
 
     def advance(self, tilted: Tilted, state: PyTree, probe: Probe) -> tuple[PyTree, Array, Array]:
         domain, optimizer = tilted.objective.domain, optax.with_extra_args_support(self.optimizer)

@@ -9,7 +9,7 @@ from ftpl_jax.oracles.descent import finite_or_worst, safe_widths
 
 
 def least_rows(table: Array) -> tuple[Array, Array]:
-    """The row of each column's least entry, and that entry. Two minima are ten times faster than an argmin."""
+    """Each column's least entry's row, and that entry. Two minima are ten times faster than an argmin."""
     least = table.min(0)
     return jnp.where(table == least, jnp.arange(len(table))[:, None], len(table) - 1).min(0), least
 

@@ -102,11 +102,8 @@ class VariableMetric(WatchedRule):
         )
 
     def advance(self, tilted: Tilted, state: _MetricState, probe: Probe) -> tuple[_MetricState, Array, Array]:
-        domain, widths, first = (
-            tilted.objective.domain,
-            safe_widths(tilted.objective.domain),
-            jnp.isinf(state.base.values),
-        )
+        domain = tilted.objective.domain
+        widths, first = safe_widths(domain), jnp.isinf(state.base.values)
         secant = _secant(widths, state.base, probe)
         accepted = probe.values <= state.base.values + rounding(state.base.values)
         base = where(accepted, probe, state.base)

@@ -111,10 +111,8 @@ def _best_segments(setting: Setting, sequence: PyTree, pool: Array, levels: int)
     def forward(
         carry: tuple[Array, Array], inputs: tuple[Array, PyTree]
     ) -> tuple[tuple[Array, Array], PyTree]:
-        (costs, firsts), (t, z) = (
-            carry,
-            inputs,
-        )  # of the best path with so many changes that ends on each column
+        # These are of the best path with so many changes that ends on each column.
+        (costs, firsts), (t, z) = carry, inputs
         by_changing = jnp.concatenate([jnp.full(1, jnp.inf), costs[:-1].min(1)])[:, None]
         firsts = jnp.where(by_changing < costs, t, firsts)
         costs = jnp.minimum(costs, by_changing) + finite_or_worst(one_round(setting.loss, pool, z))
@@ -123,15 +121,13 @@ def _best_segments(setting: Setting, sequence: PyTree, pool: Array, levels: int)
         return (costs - costs[-1].min(), firsts), (firsts[jnp.arange(levels), columns], columns)
 
     shape, numbers = (levels, pool.shape[1]), jnp.arange(setting.rounds, dtype=jnp.int32)
-    firsts, columns = lax.scan(forward, (jnp.zeros(shape), jnp.zeros(shape, jnp.int32)), (numbers, sequence))[
-        1
-    ]
+    start = jnp.zeros(shape), jnp.zeros(shape, jnp.int32)
+    _, (firsts, columns) = lax.scan(forward, start, (numbers, sequence))
 
     def backward(ends: Array, used: Array) -> tuple[Array, Array]:
         at = ends - 1, jnp.maximum(jnp.arange(levels) - used, 0)
         segments = jnp.where(ends > 0, jnp.stack([firsts[at], ends, columns[at]]), 0)
         return segments[0], segments.T
 
-    return lax.scan(backward, jnp.full(levels, setting.rounds, jnp.int32), jnp.arange(levels))[1].swapaxes(
-        0, 1
-    )
+    _, paths = lax.scan(backward, jnp.full(levels, setting.rounds, jnp.int32), jnp.arange(levels))
+    return paths.swapaxes(0, 1)

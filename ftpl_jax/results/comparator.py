@@ -19,6 +19,7 @@ from ftpl_jax.engine.rounds import checkpoints, draw_sequence, first_time
 from ftpl_jax.engine.streams import pilot_key
 from ftpl_jax.learners import Leader, Learner
 from ftpl_jax.oracles import BranchAndBound, Minimum, MultiStart, Oracle
+from ftpl_jax.oracles.branch_and_bound import trusted_bound
 from ftpl_jax.oracles.certify import Proof, affordable_proof
 from ftpl_jax.oracles.multistart import default_oracle, stronger_than
 from ftpl_jax.problem import Problem
@@ -108,9 +109,7 @@ def _as_rows(found: Hindsight, changing: tuple[np.ndarray, np.ndarray] | None) -
         "bad_loss": np.asarray(found.bad_loss),
     }
     if found.lower_bound is not None:
-        if (np.isnan(found.lower_bound) & np.isfinite(losses[..., -1])).any():
-            raise ValueError("a gradient of the loss contradicts the stated lipschitz or smoothness constant")
-        rows["lower_bound"] = np.minimum(found.lower_bound, losses[..., -1])
+        rows["lower_bound"] = trusted_bound(found.lower_bound, losses[..., -1])
     if changing is not None:
         # An action that changes less often is also one that may change more often.
         switching = np.minimum.accumulate(np.minimum(changing[1], losses[..., -1:]), -1)

@@ -20,10 +20,11 @@ def fit_exponent(horizons: Sequence[int], regrets: Sequence[Estimate]) -> Estima
         >>> print(fj.fit_exponent([100, 400, 1600], regrets))
         0.500 ± 0.014
     """
+    horizons, regrets = list(horizons), list(regrets)
     if len(horizons) != len(regrets):
         raise ValueError(f"there are {len(horizons)} horizons and {len(regrets)} regrets")
     if len(set(horizons)) < 2 or min(horizons) <= 0:
-        raise ValueError(f"an exponent needs at least two different positive horizons, got {list(horizons)}")
+        raise ValueError(f"an exponent needs at least two different positive horizons, got {horizons}")
     if not all(isinstance(regret, Estimate) and np.ndim(regret.mean) == 0 for regret in regrets):
         raise TypeError("each regret must be one Estimate, such as result.regret")
     means, stderrs, lows, highs = np.array(regrets, float).T
