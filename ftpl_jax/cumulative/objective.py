@@ -42,11 +42,11 @@ class Objective(Component, ABC):
     @property
     def weight(self) -> Array:
         """How many times one round's Lipschitz constant it has at most. May raise `NoRuleError`."""
-        raise NoRuleError("the objective is not a plain sum of losses")
+        raise NoRuleError("a guess or regulariser")
 
     def ranges(self, low: Array, centres: Array, high: Array) -> Ranges:
         """Proved bounds over boxes, by interval arithmetic. May raise `NoRuleError`."""
-        raise NoRuleError("the objective is not a plain sum of losses")
+        raise NoRuleError("a guess or regulariser")
 
     @abstractmethod
     def candidates(self) -> tuple[Array, Array]:

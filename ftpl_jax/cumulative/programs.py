@@ -1,13 +1,15 @@
 """Reads and tunes the traced program of one loss term."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend import core
+
+from ftpl_jax import jaxprs
 
 _LIBRARY_CALLS = {"cholesky", "eig", "eigh", "fft", "lu", "qr", "svd", "triangular_solve"}
 
@@ -23,7 +25,7 @@ class Traits(NamedTuple):
 
 
 def traits(program: Any) -> Traits:
-    equations = list(_equations(program.jaxpr))
+    equations = list(jaxprs.equations(program.jaxpr))
     shapes = (getattr(out.aval, "shape", ()) for equation in equations for out in equation.outvars)
     return Traits(
         operations=len(equations),
@@ -32,13 +34,6 @@ def traits(program: Any) -> Traits:
         calls_library=any(equation.primitive.name in _LIBRARY_CALLS for equation in equations),
         singular=any(map(_has_pole, equations)),
     )
-
-
-def _equations(jaxpr: Any) -> Iterator[Any]:
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in core.jaxprs_in_params(equation.params):
-            yield from _equations(inner)
 
 
 def _has_pole(equation: Any) -> bool:

@@ -71,7 +71,7 @@ def play(
             total=total,
             curve=jax.tree.map(lambda curve, part: curve.at[slot].set(part), carry.curve, total),
             bad_loss=first_time(carry.bad_loss, t, ~jnp.isfinite(total.total)),
-            bad_action=first_time(carry.bad_action, t, _outside(domain, point)),
+            bad_action=first_time(carry.bad_action, t, outside(domain, point)),
         ), (round_loss.z, point, info)
 
     start = _Carry(
@@ -104,6 +104,6 @@ def first_time(so_far: Array, t: Array, happened: Array) -> Array:
     return jnp.where(happened, jnp.minimum(so_far, t), so_far)
 
 
-def _outside(domain: Domain, point: Array) -> Array:
-    excess = jnp.abs(domain.project(point[:, None])[:, 0] - point)
+def outside(domain: Domain, point: Array) -> Array:
+    excess = jnp.abs(domain.nearest(point) - point)
     return ~jnp.all(excess <= 1e-4 * domain.widths + 4 * jnp.finfo(point.dtype).eps * jnp.abs(point))

@@ -65,11 +65,13 @@ class Experiment:
             raise_first_fault(problem.rounds, 0, in_domain=self.comparator.shared["bad_loss"])
 
     def prepare(self, learner: Learner) -> tuple[Learner, Setting]:
+        learner = learner.checked(self.problem.setting)
         setting = self._setting(learner, Ledger())
         return self._with_effort(learner, setting, Ledger()), setting
 
     def run(self, name: str, given: Learner, options: Options, ledger: Ledger | None = None) -> Result:
         ledger, domain = ledger or Ledger(), self.problem.domain
+        given = given.checked(self.problem.setting)
         setting = self._setting(given, ledger)
         described = self._described(given, setting)
         run = Run(name, self.problem, given, setting, self.key, self.comparator, self.audit, options, ledger)

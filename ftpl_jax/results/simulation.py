@@ -38,6 +38,8 @@ def simulate(
         >>> fj.simulate(problem, fj.FTL(), seeds=2).regret.mean
         0.5
     """
+    if "seed" in options:
+        raise TypeError("simulate has no seed: seeds= is how many to run, and key= picks the random numbers")
     name = type(learner).__name__
     return compare(problem, {name: learner}, seeds, tolerance, key, **options)[name]
 
