@@ -36,6 +36,20 @@ def test_samples_are_uniform(domain, statistic, law):
     assert stats.kstest(statistic(np.asarray(domain.sample(jax.random.key(0), 5000))), law.cdf).pvalue > 1e-3
 
 
+@pytest.mark.parametrize("dim", [2, 20])
+def test_a_finite_set_keeps_its_members_and_finds_the_nearest_to_other_points(dim):
+    rng = np.random.default_rng(0)
+    spread = (1000 + rng.normal(size=(40, dim))).astype(np.float32)
+    members = np.vstack([spread, np.nextafter(spread, np.inf)])  # too close for a matrix product to part
+    points = np.vstack([members, 1000 + rng.normal(size=(50, dim))]).astype(np.float32)
+    least = np.linalg.norm(points[:, None] - members, axis=-1).min(1)
+    domain = fj.Finite(members)
+    for found in (jax.jit(domain.project)(points.T).T, jax.jit(jax.vmap(domain.nearest))(points)):
+        np.testing.assert_array_equal(found[:80], members)
+        np.testing.assert_allclose(np.linalg.norm(found - points, axis=-1), least, atol=1e-3)
+        assert (found[:, None] == members).all(-1).any(-1).all()
+
+
 def test_pytree_bounds_broadcast_to_an_example_action():
     like = {"b": jnp.zeros(2), "w": jnp.zeros((2, 3))}
     box = fj.Box({"b": 0, "w": -4}, 2, like=like)

@@ -6,11 +6,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree
 from ftpl_jax.domains.base import Domain
+
+_FEW_COORDINATES = 8  # above this, a matrix product finds distances far faster than differences do
 
 
 class Finite(Domain):
@@ -37,7 +39,7 @@ class Finite(Domain):
 
     @property
     def middle(self) -> Array:
-        return self.nearest(jnp.mean(self.members, 1))
+        return self._chosen(self._closest(jnp.mean(self.members, 1, keepdims=True)))[:, 0]
 
     @property
     def widths(self) -> Array:
@@ -53,7 +55,18 @@ class Finite(Domain):
         return jnp.linalg.norm(self.members - self.middle[:, None], axis=0).max()
 
     def project(self, points: Array) -> Array:
-        return self._chosen(jnp.sum((self.members[..., None] - points[:, None]) ** 2, 0).argmin(0))
+        points = lax.stop_gradient(jnp.asarray(points))
+        if self.dim <= _FEW_COORDINATES:
+            return self._chosen(self._closest(points))
+        # Every action played is projected, and is nearly always a member, which a hash finds exactly.
+        matches = (_hashes(self.members)[:, None] == _hashes(points)).argmax(0)
+        is_member = (self._chosen(matches) == points).all(0)
+
+        def search(_: tuple[Array, Array]) -> tuple[Array, Array]:
+            return jnp.array(True), jnp.where(is_member, matches, self._closest(points))
+
+        # Under `vmap` a `cond` would search every time. A loop is skipped when no lane needs it.
+        return self._chosen(lax.while_loop(lambda found: ~found[0], search, (is_member.all(), matches))[1])
 
     def from_cube(self, unit: Array) -> Array:
         return self._chosen((unit[0] * self.members.shape[1]).astype(int))
@@ -64,5 +77,18 @@ class Finite(Domain):
     def face(self, points: Array, gradients: Array) -> Callable[[Array], Array]:
         return jnp.zeros_like
 
+    def _closest(self, points: Array) -> Array:
+        if self.dim <= _FEW_COORDINATES:
+            return jnp.sum((self.members[..., None] - points[:, None]) ** 2, 0).argmin(0)
+        mean = jnp.mean(self.members, 1, keepdims=True)  # far from 0, the product would lose its digits
+        products = jnp.matmul((self.members - mean).T, points - mean, precision="highest")
+        return (jnp.sum((self.members - mean) ** 2, 0)[:, None] - 2 * products).argmin(0)
+
     def _chosen(self, indices: Any) -> Array:
         return jnp.asarray(self.members)[:, indices]
+
+
+def _hashes(columns: Array) -> Array:
+    bits = lax.bitcast_convert_type(jnp.asarray(columns, jnp.float32), jnp.uint32)
+    factors = np.random.default_rng(0).integers(2**32, size=(len(bits), 1), dtype=np.uint32) | 1
+    return jnp.sum((bits ^ bits >> 16) * factors, 0, dtype=jnp.uint32)

@@ -13,6 +13,7 @@ from ftpl_jax.compiler import tuned_jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.compensated import RunningSum
+from ftpl_jax.domains import Finite
 from ftpl_jax.engine.chunks import Batched
 from ftpl_jax.engine.ledger import Rows
 from ftpl_jax.engine.rounds import checkpoints, draw_sequence, first_time
@@ -60,7 +61,7 @@ class Comparator:
         one_sequence, dim = problem.adversary.one_sequence, problem.domain.dim
         self.oracle, earlier = (oracle, oracle) if oracle else _default_searches(learners, one_sequence, dim)
         self._setting, self._budgets = problem.setting, None if switches is None else np.arange(switches + 1)
-        wide = one_sequence and problem.rounds <= 2**16 and dim > 1
+        wide = one_sequence and problem.rounds <= 2**16 and dim > 1 and not isinstance(problem.domain, Finite)
         empty = History.empty(problem, 16384 if wide else 4096 if one_sequence or dim > 2 else 1024)
         prover, self.proof = (
             Proof(None, "left to the comparator that was given")
