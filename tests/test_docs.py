@@ -1,32 +1,61 @@
-"""The manual's and the docstrings' examples run, and every public name is documented."""
+"""The manual's and the docstrings' examples run, its links lead somewhere, and its reference is whole."""
 
 import doctest
 import importlib
 import pkgutil
 import re
+import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
-import matplotlib
+import matplotlib.pyplot as plt
 import optax
 import pytest
 
 import ftpl_jax as fj
+from docs import make_api
 
 ROOT = Path(__file__).parent.parent
-PAGES = [
-    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()
-]
+README = ROOT / "README.md"
+PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=() if page == README else pytest.mark.slow)
+        for page in PAGES
+        if page == README or examples(page)
+    ],
+)
 def test_a_pages_examples_run(page, tmp_path, monkeypatch):
-    matplotlib.use("agg")
+    plt.switch_backend("agg")
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), names)
-    assert isinstance(names["problem"], fj.Problem)
+    assert examples(page)
+    exec("\n".join(map(textwrap.dedent, examples(page))), {"__name__": __name__})
+    plt.close("all")
+
+
+def test_links_lead_to_files_and_headings():
+    broken = []
+    for page in [*PAGES, *ROOT.glob("notebooks/*.ipynb")]:
+        for file, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", prose(page)):
+            target = page.parent / file if file else page
+            headings = re.findall(r"(?m)^#+ (.*)", prose(target)) if anchor and target.exists() else []
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
 
 
 def test_docstring_examples_print_what_they_say():
@@ -40,12 +69,20 @@ def test_docstring_examples_print_what_they_say():
 
 
 def test_every_public_name_has_a_docstring():
-    public = [getattr(module, name) for module in (fj, fj.oracles, fj.adversaries) for name in module.__all__]
+    public = {name: thing for name, thing in make_api.public() if not isinstance(thing, Mapping)}
+    assert {"fj.simulate", "fj.theory.sn_bound", "fj.optim.hints.EMA", "fj.training.text.files"} < set(public)
+    # A dataclass or named tuple with no docstring is given its signature as one.
     assert [
-        thing for thing in public if not thing.__doc__ or thing.__doc__.startswith(f"{thing.__name__}(")
+        name
+        for name, thing in public.items()
+        if not thing.__doc__ or thing.__doc__.startswith(f"{thing.__name__}(")
     ] == []
 
 
+def test_the_reference_is_current():
+    assert make_api.PAGE.read_text("utf-8") == make_api.page(), "run: python docs/make_api.py"
+
+
 def test_ci_runs_the_readmes_test_line():
-    (line,) = [line for line in (ROOT / "README.md").read_text().splitlines() if "bin/pytest" in line]
+    (line,) = [line for line in README.read_text("utf-8").splitlines() if "bin/pytest" in line]
     assert line in (ROOT / ".ci" / "run").read_text()

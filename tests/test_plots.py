@@ -138,9 +138,9 @@ def test_a_planes_landscape_has_a_panel_for_each_round():
     np.testing.assert_allclose([*places, *first_places], [[0.5, 1], [1, 3], [0, 4]])
     np.testing.assert_allclose(areas / first_areas, [0.75, 0.25])
     # F_2 - min F_2 is 2 |x - (0.5, 1)|^2, and F_1 - min F_1 is |x - (1, 0)|^2.
-    assert [ax.collections[0].zmax for ax in axes] == pytest.approx([18.5, 17])
+    assert [ax.collections[0].zmax for ax in axes] == pytest.approx([18.5 / 2, 17])
     legend_dot, (_, label) = axes[0].collections[2], axes[0].get_legend().get_texts()
-    assert (legend_dot.get_sizes() / first_areas, label.get_text()) == (0.5, "50% of actions")
+    assert (legend_dot.get_sizes() / first_areas, label.get_text()) == (0.2, "20% of actions")
     assert [ax.get_title() for ax in ON_PLANE.plot_landscape(PLANE)] == ["round 1", "round 1", "round 2"]
 
 

@@ -90,7 +90,7 @@ class Comparison(Mapping[str, Result]):
         return regret | {"total_loss": result.total_loss.mean, "rounds": result.rounds, "seeds": result.seeds}
 
     def _table(self) -> list[tuple[str, ...]]:
-        return [("learner", "regret (95% interval)", "regret / T", "total loss", "method")] + [
+        return [("name", "regret (95% interval)", "regret / T", "total loss", "method")] + [
             (name, str(r.regret), str(r.average_regret), str(r.total_loss), r.settings.get("method", "seeds"))
             for name, r in self.items()
         ]

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 _SIDE = {1: 513, 2: 129}  # of the grid that the loss is drawn on
 _CELLS = {1: 40, 2: 24}  # a side, for counting actions
-_PANELS, _MOST_SEQUENCES, _LARGEST_DOT = 3, 16, 90
+_LARGEST_DOT = {1: 90, 2: 250}  # in square points
+_PANELS, _MOST_SEQUENCES = 3, 16
 
 
 def plot_landscape(result: "Result", problem: Problem, ax: Any, at: Sequence[int] | None) -> Any:
@@ -70,10 +71,11 @@ def _over_time(problem: Problem, sequences: PyTree, actions: np.ndarray, ax: "Ax
         for places, shares in [_gathered(actions[:, start:end].reshape(-1, 1), problem.domain)]
     ]
     times, places, shares = map(np.concatenate, zip(*dots, strict=True))
-    _dots(ax, times, places, shares, shares.max())
-    ax.plot(marks[1:], line[excess[1:].argmin(1)], ".", color="black", markersize=2.5, label="best so far")
+    scale = _LARGEST_DOT[1] / shares.max()
+    _dots(ax, times, places, scale * shares)
+    ax.plot(marks[1:], line[excess[1:].argmin(1)], "k.", markersize=2, zorder=4, label="best so far")
     ax.set(xlabel="round t", ylabel="action x")
-    _explain([ax], shading, sequences, shares.max())
+    _explain([ax], shading, "cumulative loss above the best", sequences, shares.max(), scale)
     return ax
 
 
@@ -92,17 +94,19 @@ def _snapshots(
     if len(panels) != len(wanted):
         raise ValueError(f"`at` lists {len(wanted)} rounds, and `ax` has {len(panels)} axes")
     (across, up), (marks, order) = _lines(problem.domain), np.unique(wanted, return_inverse=True)
-    excess = _excess(problem, sequences, marks)[order].reshape(-1, len(up), len(across))
+    # Over t, so that one scale suits early and late rounds.
+    excess = (_excess(problem, sequences, marks) / marks[:, None])[order].reshape(-1, len(up), len(across))
     dots = [_gathered(actions[:, t - 1], problem.domain) for t in wanted]
     largest = max(shares.max() for _, shares in dots)
+    scale = _LARGEST_DOT[2] / largest
     for panel, t, surface, (places, shares) in zip(panels, wanted, excess, dots, strict=True):
         shading = _shade(panel, across, up, surface, excess.max())
-        _dots(panel, places[0], places[1], shares, largest)
+        _dots(panel, places[0], places[1], scale * shares)
         row, column = np.unravel_index(surface.argmin(), surface.shape)
-        panel.plot(across[column], up[row], "+", color="black", clip_on=False, zorder=4, label="best so far")
+        panel.plot(across[column], up[row], "k+", clip_on=False, zorder=4, label="best so far")
         panel.set(title=f"round {t:,}", xlabel="first coordinate", box_aspect=1)
     panels[0].set(ylabel="second coordinate")
-    _explain(panels, shading, sequences, largest)
+    _explain(panels, shading, "mean loss above the best", sequences, largest, scale)
     return ax
 
 
@@ -154,19 +158,20 @@ def _shade(ax: "Axes", across: np.ndarray, up: np.ndarray, heights: np.ndarray, 
     return ax.contourf(across, up, heights, levels, colors=greys)
 
 
-def _dots(ax: "Axes", across: np.ndarray, up: np.ndarray, shares: np.ndarray, largest: float) -> None:
-    areas = _LARGEST_DOT * shares / largest
+def _dots(ax: "Axes", across: np.ndarray, up: np.ndarray, areas: np.ndarray) -> None:
     ax.scatter(across, up, areas, plots.COLOURS[1], linewidths=0, clip_on=False, zorder=3)
 
 
-def _explain(panels: list["Axes"], shading: Any, sequences: PyTree, largest: float) -> None:
+def _explain(
+    panels: list["Axes"], shading: Any, label: str, sequences: PyTree, largest: float, scale: float
+) -> None:
     count = len(jax.tree.leaves(sequences)[0])
-    label = "cumulative loss above the best" + f",\nmean of {count} sequences" * (count > 1)
+    label += f"\nmean of {count} sequences" * (count > 1)
     bar = panels[-1].inset_axes((1.04, 0, 0.03 * len(panels) ** 0.5, 1))
     panels[-1].figure.colorbar(shading, bar, label=label)
-    share = float(f"{largest / 2:.1g}")
+    share = float(f"{largest / 4:.1g}")
     style: dict[str, Any] = {"color": plots.COLOURS[1], "linewidths": 0}
-    panels[0].scatter([], [], _LARGEST_DOT * share / largest, label=f"{100 * share:g}% of actions", **style)
+    panels[0].scatter([], [], scale * share, label=f"{100 * share:g}% of actions", **style)
     above = 1.1 if panels[0].get_title() else 1.01
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, above), "borderaxespad": 0}
     panels[0].legend(frameon=False, fontsize="small", ncols=2, handletextpad=0.2, columnspacing=0.6, **place)

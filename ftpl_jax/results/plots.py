@@ -45,7 +45,8 @@ def bound_curves(
     """Add bounds to regret curves. They are often many times the regret, so the axes turn logarithmic."""
     for label, bound in bounds.items():
         if literal(label) not in ax.get_legend_handles_labels()[1]:
-            style = _next_style(ax) | {"linestyle": ":" if label.startswith("worst case") else "--"}
+            dashes = ":" if label.startswith("worst case") else ("-.", "--")[len(ax.lines) % 2]
+            style = _next_style(ax) | {"linestyle": dashes}
             ax.plot(
                 checkpoints,
                 bound / checkpoints if average else bound,
@@ -60,6 +61,12 @@ def bound_curves(
     else:  # a regret can be negative, and a logarithmic axis would hide that
         ax.set_yscale("symlog", linthresh=-heights.min() or np.min(heights, initial=1, where=heights > 0))
     ax.autoscale(axis="y")
+    # The curves span the whole width, so the legend needs room above them.
+    scale = ax.yaxis.get_transform()
+    low, high = scale.transform(ax.get_ylim())
+    ax.set_ylim(
+        scale.inverted().transform([low, high + 0.08 * min(len(ax.lines), 8) * (high - low)]).tolist()
+    )
     return _with_legend(ax)
 
 
@@ -116,6 +123,9 @@ def pareto(
         ax.plot(*point, marker, color=colour, label=literal(label), clip_on=False)
     ax.set_yscale("symlog", linthresh=min((gap for _, gap in points.values() if gap > 0), default=1))
     ax.set(xscale="log", xlabel="seconds per solve", ylabel="mean gap")
+    decades = np.log10([seconds for seconds, _ in points.values()])
+    # Within one decade matplotlib labels the minor ticks, and they collide.
+    ax.set_xlim(10 ** np.floor(decades.min()) / 1.1, 10 ** np.ceil(decades.max()) * 1.1)
     ax.set_ylim(bottom=0)
     ax.legend(frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1))
     return ax

@@ -163,6 +163,7 @@ class Result:
         """Draw the cumulative loss F_t, less its minimum, under dots whose areas are shares of the actions.
 
         The run needs `record_actions=True`, 1 or 2 dimensions, and an adversary that is not adaptive.
+        In 2 dimensions the loss is divided by t, so that all panels share one scale.
 
         Args:
             problem: The problem that was simulated.
