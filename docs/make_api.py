@@ -14,6 +14,8 @@ import ftpl_jax as fj
 PAGE = Path(__file__).with_name("api.md")
 _INTRODUCTION = """# API reference
 
+<!-- fmt:off -->
+
 `python docs/make_api.py` builds this page from the docstrings. `fj` is `ftpl_jax`."""
 
 

@@ -152,6 +152,11 @@ def test_a_landscape_stays_inside_a_ball():
     assert np.linalg.norm(corners, axis=1).max() < 1.03
 
 
+def test_a_finite_sets_best_action_is_one_of_its_members():
+    problem = LINE.replace(domain=fj.Finite([[0.0], [0.5], [1.0]]))
+    np.testing.assert_array_equal(shown(ON_LINE.plot_landscape(problem))[2][:, 1], [1, 0.5, 0.5, 0.5])
+
+
 @pytest.mark.slow
 def test_a_stored_run_with_a_sequence_for_each_seed_has_a_mean_landscape(tmp_path):
     problem = fj.Problem(

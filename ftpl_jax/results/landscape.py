@@ -62,7 +62,7 @@ def _sequences(result: "Result", problem: Problem, actions: np.ndarray) -> PyTre
 def _over_time(problem: Problem, sequences: PyTree, actions: np.ndarray, ax: "Axes") -> "Axes":
     rounds, (line,) = problem.rounds, _lines(problem.domain)
     marks = np.unique(np.linspace(0, rounds, 257).round().astype(int))
-    excess = _excess(problem, sequences, marks)
+    excess, best = _excess(problem, sequences, marks)
     shading = _shade(ax, marks, line, excess.T, excess.max())
     ends = checkpoints(rounds)
     dots = [
@@ -71,9 +71,9 @@ def _over_time(problem: Problem, sequences: PyTree, actions: np.ndarray, ax: "Ax
         for places, shares in [_gathered(actions[:, start:end].reshape(-1, 1), problem.domain)]
     ]
     times, places, shares = map(np.concatenate, zip(*dots, strict=True))
-    scale = _LARGEST_DOT[1] / shares.max()
+    scale = _dot_scale(1, shares.max())
     _dots(ax, times, places, scale * shares)
-    ax.plot(marks[1:], line[excess[1:].argmin(1)], "k.", markersize=2, zorder=4, label="best so far")
+    ax.plot(marks[1:], best[1:, 0], "k.", markersize=2, zorder=4, label="best so far")
     ax.set(xlabel="round t", ylabel="action x")
     _explain([ax], shading, "cumulative loss above the best", sequences, shares.max(), scale)
     return ax
@@ -94,16 +94,18 @@ def _snapshots(
     if len(panels) != len(wanted):
         raise ValueError(f"`at` lists {len(wanted)} rounds, and `ax` has {len(panels)} axes")
     (across, up), (marks, order) = _lines(problem.domain), np.unique(wanted, return_inverse=True)
+    excess, best = _excess(problem, sequences, marks)
     # Over t, so that one scale suits early and late rounds.
-    excess = (_excess(problem, sequences, marks) / marks[:, None])[order].reshape(-1, len(up), len(across))
+    excess = (excess / marks[:, None])[order].reshape(-1, len(up), len(across))
     dots = [_gathered(actions[:, t - 1], problem.domain) for t in wanted]
     largest = max(shares.max() for _, shares in dots)
-    scale = _LARGEST_DOT[2] / largest
-    for panel, t, surface, (places, shares) in zip(panels, wanted, excess, dots, strict=True):
+    scale = _dot_scale(2, largest)
+    for panel, t, surface, point, (places, shares) in zip(
+        panels, wanted, excess, best[order], dots, strict=True
+    ):
         shading = _shade(panel, across, up, surface, excess.max())
         _dots(panel, places[0], places[1], scale * shares)
-        row, column = np.unravel_index(surface.argmin(), surface.shape)
-        panel.plot(across[column], up[row], "k+", clip_on=False, zorder=4, label="best so far")
+        panel.plot(*point, "k+", clip_on=False, zorder=4, label="best so far")
         panel.set(title=f"round {t:,}", xlabel="first coordinate", box_aspect=1)
     panels[0].set(ylabel="second coordinate")
     _explain(panels, shading, "mean loss above the best", sequences, largest, scale)
@@ -117,8 +119,8 @@ def _lines(domain: Domain) -> np.ndarray:
     return np.linspace(low - margin, high + margin, _SIDE[domain.dim], axis=1)
 
 
-def _excess(problem: Problem, sequences: PyTree, marks: np.ndarray) -> np.ma.MaskedArray:
-    """F_t less its least value on the grid, `[marks, points]`, masked outside the domain."""
+def _excess(problem: Problem, sequences: PyTree, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """F_t less its least value on the grid, `[marks, points]`, masked outside the domain; and the best actions."""
     domain, lines = problem.domain, _lines(problem.domain)
     grid = np.reshape(np.meshgrid(*lines), (domain.dim, -1))
     points = domain.project(jnp.asarray(grid))  # outside the domain the loss need not exist
@@ -126,7 +128,7 @@ def _excess(problem: Problem, sequences: PyTree, marks: np.ndarray) -> np.ma.Mas
     # A finite set has no inside, so each action colours the places nearest to it.
     outside = (np.abs(points - grid) > np.diff(lines[:, :2])).any(0) & (not isinstance(domain, Finite))
     totals = np.ma.masked_invalid(np.where(outside, np.nan, np.asarray(parts, float).cumsum(0)))
-    return totals - totals.min(1, keepdims=True)
+    return totals - totals.min(1, keepdims=True), np.asarray(points).T[totals.argmin(1)]
 
 
 @jax.jit
@@ -156,6 +158,11 @@ def _shade(ax: "Axes", across: np.ndarray, up: np.ndarray, heights: np.ndarray, 
     levels = MaxNLocator(12).tick_values(0, highest or 1)
     greys = np.linspace(0.97, 0.4, len(levels) - 1).astype(str)
     return ax.contourf(across, up, heights, levels, colors=greys)
+
+
+def _dot_scale(dim: int, largest: float) -> float:
+    """The area for a share of 1. Thinly spread actions stay small, or they would hide the loss."""
+    return _LARGEST_DOT[dim] / max(largest, 0.25)
 
 
 def _dots(ax: "Axes", across: np.ndarray, up: np.ndarray, areas: np.ndarray) -> None:
