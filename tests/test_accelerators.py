@@ -19,7 +19,7 @@ ROUNDS = 3
 def programs(dim):
     problem = fj.Problem(lambda x, z: jnp.tanh(x @ z), fj.Box(-1, 1, dim=dim), np.ones((ROUNDS, dim)))
     learner, past = fj.FTPL(1.0), fj.History.empty(problem)
-    course = Course(learner, problem.setting, problem.adversary.data, jax.random.key(0))
+    course = Course(learner, problem.setting, jnp.ones((ROUNDS, dim)), jax.random.key(0))
     span, net = np.int32([ROUNDS, 256, 512]), jnp.asarray(sobol.sobol_net(dim, 0))
     effort, stage = sobol.Effort(*np.int32([2, 8, 4])), course.first_stage
 

@@ -27,7 +27,7 @@ def test_each_cell_has_its_own_settings_and_new_numbers_compile_nothing(caplog):
     sweep(constant(), fj.OGD(), eta=[0.3])
     with jax.log_compiles():
         results = sweep(constant(), fj.OGD(), {"eta": np.array([0.05, 0.1]), "context.slope": [1.0, 2.0]})
-    assert "Compiling" not in caplog.text
+    assert "XLA compilation" not in caplog.text
     table = results.to_pandas()
     assert len(table) == 4
     assert list(table["regret"]) == pytest.approx(

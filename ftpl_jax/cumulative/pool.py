@@ -7,15 +7,21 @@ import numpy as np
 from jax import Array
 from scipy.stats import qmc
 
+from ftpl_jax import checks
 from ftpl_jax.domains import Domain
 
 _MOST_ENTRIES = 2**22
 _PROBES = 64
 
 
-@lru_cache(maxsize=16)
 def spread_points(dim: int, count: int, scramble: int = 0) -> np.ndarray:
     """Columns strictly inside the cube: `count` of them, a power of 2, or fewer in very many dimensions."""
+    # A copy, since JAX remembers the precision that it first gave an array.
+    return _spread_points(dim, count, scramble).astype(checks.float_type())
+
+
+@lru_cache(maxsize=16)
+def _spread_points(dim: int, count: int, scramble: int) -> np.ndarray:
     while count * dim > _MOST_ENTRIES and count > 64:
         count //= 2
     if dim <= qmc.Sobol.MAXDIM:

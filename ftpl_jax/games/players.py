@@ -71,6 +71,7 @@ class Player(Adversary):
         if learner is None:
             learner = _default_learner(problem)
         checks.instance("a player's learner", learner, Learner, "fj.FTPL()")
+        learner = learner.checked(problem.setting)
         return cls(problem, learner, setting_for(problem, learner, key), History.empty(problem, _CANDIDATES))
 
     def init(self, setting: Setting, learner: Any, key: Array) -> tuple[PyTree, History, Array]:

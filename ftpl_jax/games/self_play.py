@@ -12,7 +12,7 @@ from ftpl_jax import checks
 from ftpl_jax.compiler import tuned_jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.domains import Domain
-from ftpl_jax.engine.rounds import checkpoints, play
+from ftpl_jax.engine.rounds import checkpoints, outside, play
 from ftpl_jax.engine.streams import root_key
 from ftpl_jax.games.players import Player, Side
 from ftpl_jax.games.solution import Solution, Strategy
@@ -74,9 +74,8 @@ def solve(
     x = Player.seated(Side(payoff, minimises=True), x_domain, y_domain, rounds, x_learner, root)
     y = Player.seated(Side(payoff, minimises=False), y_domain, x_domain, rounds, y_learner, root)
     run, paired = jax.device_get(tuned_jit(_self_play, jax.default_backend())(x, y, root))
-    excess = np.abs(y_domain.project(run.sequence.T).T - run.sequence)
-    inside = (excess <= 1e-4 * y_domain.widths + 4 * np.spacing(np.abs(run.sequence))).all(1)
-    bad_action = np.minimum(run.bad_action, np.append(inside, False).argmin())
+    strayed = np.append(jax.vmap(outside, (None, 0))(y_domain, run.sequence), True)
+    bad_action = np.minimum(run.bad_action, strayed.argmax())
     raise_first_fault(rounds, 0, rounds, run.bad_loss, bad_action)
     against_y, against_x = x.replies(run.sequence, comparator, root), y.replies(run.actions, comparator, root)
     marks, proved = checkpoints(rounds), None
