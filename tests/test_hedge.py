@@ -103,6 +103,6 @@ def test_the_chain_mixes_along_a_narrow_slanted_valley():
 def test_bad_settings_are_named():
     setting = fj.Problem(LINEAR, fj.Box(-1, 1, dim=8), np.ones((2, 8))).setting
     with pytest.raises(ValueError, match="too large"):
-        fj.Hedge(1.0, points=64).describe(setting)
+        fj.Hedge(1.0, points=64).init(setting, None)
     with pytest.raises(ValueError, match="needs a Finite set"):
         fj.FTPL(1.0, noise=fj.noise.Gumbel(), resample=False).init(setting, None)
