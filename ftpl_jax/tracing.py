@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ftpl_jax import checks
+from ftpl_jax import checks, jaxprs
 from ftpl_jax.components import PyTree
 
 # A class stands before its parent.
@@ -30,6 +30,8 @@ _ADVICE: dict[type[Exception], str] = {
     ),
     jax.errors.NonConcreteBooleanIndexError: "Write jnp.where(mask, x, 0) in place of x[mask]",
 }
+# The precision of the last trace that closed over a NumPy array.
+_converted_to: set[np.dtype] = set()
 
 
 class NotScalarError(ValueError):
@@ -51,7 +53,7 @@ def scalar(name: str, value: Any) -> Array:
 def traced(name: str, arguments: str, function: Callable[..., Any], *args: Any) -> tuple[str, PyTree]:
     """Trace a user's function afresh. Returns its program text and the shapes of its result."""
     try:
-        lowered = jax.jit(lambda *inputs: function(*inputs)).lower(*args)
+        lowered = _staged(function, args).lower()
     except NotScalarError:
         raise
     except tuple(_ADVICE) as error:
@@ -63,6 +65,28 @@ def traced(name: str, arguments: str, function: Callable[..., Any], *args: Any) 
         ) from error
     shapes = jax.tree.map(lambda out: jax.ShapeDtypeStruct(out.shape, out.dtype), lowered.out_info)
     return lowered.as_text(), shapes
+
+
+def _staged(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    """JAX 0.10 reuses its converted copy of a NumPy array in any precision while a cached trace holds it.
+
+    That gives float32 digits under float64, or a program that does not compile.
+    """
+    staged = jax.jit(lambda *inputs: function(*inputs)).trace(*args)
+    if not _closes_over_numpy(staged.jaxpr):
+        return staged
+    _converted_to.add(checks.float_type())
+    if len(_converted_to) == 1:
+        return staged
+    del staged
+    jax.clear_caches()
+    _converted_to.clear()
+    return _staged(function, args)
+
+
+def _closes_over_numpy(program: Any) -> bool:
+    programs = [program, *filter(None, map(jaxprs.called, jaxprs.equations(program.jaxpr)))]
+    return any(not isinstance(constant, Array) for each in programs for constant in each.consts)
 
 
 def fingerprint(*programs: str) -> str:

@@ -151,6 +151,15 @@ def test_small_integers_do_not_wrap():
     assert problem.round_loss(problem.adversary.data[0])(jnp.ones(2)) == -1
 
 
+def test_an_array_that_the_loss_closes_over_follows_the_precision():
+    weights = np.array([0.1, 0.7])
+    problem = fj.Problem(lambda x, z: (z * weights) @ x, BOX, DATA)
+    played(problem, fj.OGD(1.0))
+    with jax.enable_x64(True):
+        (actions,), _ = played(problem.checked(), fj.OGD(1.0))
+    np.testing.assert_allclose(actions[1], -weights, rtol=1e-14)
+
+
 def logarithm(x, z):
     return jnp.log(z - x[0])
 
