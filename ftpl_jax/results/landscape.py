@@ -120,7 +120,7 @@ def _lines(domain: Domain) -> np.ndarray:
 
 
 def _excess(problem: Problem, sequences: PyTree, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """F_t less its least value on the grid, `[marks, points]`, masked outside the domain; and the best actions."""
+    """F_t - min F_t on the grid, `[marks, points]`, masked outside the domain; and the best actions."""
     domain, lines = problem.domain, _lines(problem.domain)
     grid = np.reshape(np.meshgrid(*lines), (domain.dim, -1))
     points = domain.project(jnp.asarray(grid))  # outside the domain the loss need not exist
