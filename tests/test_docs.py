@@ -55,7 +55,7 @@ def test_links_lead_to_files_and_headings():
             anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
             if not target.exists() or (anchor and anchor not in anchors):
                 broken.append(f"{page.name}: {file}#{anchor}")
-    assert broken == []
+    assert not broken, "\n".join(broken)
 
 
 def test_docstring_examples_print_what_they_say():
