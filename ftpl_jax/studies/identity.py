@@ -18,10 +18,10 @@ from ftpl_jax.cumulative import History
 from ftpl_jax.games.players import Side
 from ftpl_jax.learners import Learner
 from ftpl_jax.learners.noise import Noise
-from ftpl_jax.losses import traced
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.problem import Problem
 from ftpl_jax.studies.plan import Cell, GameCell, LearnerCell
+from ftpl_jax.tracing import traced
 
 Identity = dict[str, str]  # a digest for each part, by a name that messages use
 
