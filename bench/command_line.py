@@ -49,8 +49,8 @@ if __name__ == "__main__":
     print(f"ftpl-jax --help: {seconds_for_help():.2f} s")
     print_header("100 rates on", "Python API", "command", "ratio")
     for name in sys.argv[1:] or WORKLOADS:
-        for side in (by_api, by_command):
-            side(name, RATES[::33])
+        by_api(name, RATES)  # all of them, since a rate can need a stronger search, which is another program
+        by_command(name, RATES[:2])
         (ours, api), (theirs, command) = by_api(name, RATES), by_command(name, RATES)
         np.testing.assert_array_equal(ours["regret"], theirs["regret"])
         print_row(f"`{name}`", f"{api:.1f} s", f"{command:.1f} s", f"{command / api:.2f}")
