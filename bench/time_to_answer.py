@@ -15,8 +15,6 @@ from bench.same_algorithm import entrants, ftpl_jax
 from bench.timing import machine, print_header, print_row, timed
 from bench.workloads import GROUPS, named
 
-TOLERANCE = 0.05
-
 
 def fastest_baseline(work):
     """Its name, and its seconds per seed. SciPy's loop is never the fastest, and is not run."""
@@ -31,13 +29,13 @@ def fastest_baseline(work):
     return min(costs.items(), key=lambda item: item[1])
 
 
-def measure(name, work, repeats):
-    answer = partial(fj.simulate, work.problem(), fj.FTPL(work.eta), tolerance=TOLERANCE, progress=False)
+def measure(name, work, repeats, tolerance):
+    answer = partial(fj.simulate, work.problem(), fj.FTPL(work.eta), tolerance=tolerance, progress=False)
     runs = [timed(partial(answer, key=key)) for key in range(repeats + 1)]
     seconds = np.median([seconds for _, seconds in runs[1:]])
     deviation = np.sqrt(np.mean([result.regrets.var(ddof=1) for result, _ in runs]))
     baseline, per_seed = fastest_baseline(work)
-    needed, result = per_seed * (1.96 * deviation / TOLERANCE) ** 2, runs[-1][0]
+    needed, result = per_seed * (1.96 * deviation / tolerance) ** 2, runs[-1][0]
     times = f"{runs[0][1]:.1f}", f"{seconds:.3g}", baseline, f"{needed:.3g}", f"{needed / seconds:.0f}x"
     print_row(name, result.settings["method"], result.total_loss, *times)
 
@@ -46,13 +44,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"names, or groups: {list(GROUPS)}")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--tolerance", type=float, default=0.05)
     options = parser.parse_args()
     print(machine(), end="\n\n")
     print_header(
         "workload", "method", "total loss", "first call s", "s", "fastest baseline", "its s", "ratio"
     )
     for name, work in named(options.workloads).items():
-        measure(name, work, options.repeats)
+        measure(name, work, options.repeats, options.tolerance)
 
 
 if __name__ == "__main__":

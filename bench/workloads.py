@@ -129,8 +129,11 @@ OTHER_SHAPES = {
     "wells-3d": HELD_OUT["wells-3d"],
     "cauchy-5d": _on_normal_data(_cauchy, 5, 6, 256),
     "neuron-8d-ball": replace(_on_normal_data(_neuron, 8, 9, 256), ball=True),
-    "classifier-50d": classifier(50, 128),
+    "neuron-50d-ball": replace(_on_normal_data(_neuron, 50, 51, 256), ball=True),
 }
+
+# More weights than the rounds can fix, and so many basins that every search misses often.
+RUGGED = {"classifier-50d": classifier(50, 128)}
 
 OWN_SEQUENCES = {
     f"{name}-{kind}": replace(work, respond=respond)
@@ -143,6 +146,6 @@ GROUPS = {"held-out": HELD_OUT, "other-shapes": OTHER_SHAPES, "own-sequences": O
 
 def named(names):
     """The workloads with these names, or in these groups; with no names, the yardstick."""
-    every = YARDSTICK | HELD_OUT | OTHER_SHAPES | OWN_SEQUENCES
+    every = YARDSTICK | HELD_OUT | OTHER_SHAPES | RUGGED | OWN_SEQUENCES
     chosen = [member for name in names or YARDSTICK for member in GROUPS.get(name, [name])]
     return {name: every[name] for name in chosen}

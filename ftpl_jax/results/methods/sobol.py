@@ -42,6 +42,7 @@ class _Sampler:
         self._correction = (
             None if run.learner.oracle else Correction(run, self._spans, self._net, side is not None)
         )
+        self._lasting = 0.0
         self._replicates = max(4, 1 << (_LEAST_REPLICATES // len(self._spans)).bit_length() - 1)
         plan = run.ledger.decided("replicates", self._plan)
         self._rungs, self._sizes = np.array(plan["rungs"]), np.array(plan["sizes"])
@@ -63,8 +64,10 @@ class _Sampler:
         while tolerance is not None:
             if correction and self._lasting > tolerance / 2 and self._strengthened(correction):
                 continue
-            # Sampling may never shrink the allowance, so it stops once its own part is half the tolerance.
-            shortfall = min(self._strata.curve.last.half_width, 2 * self._sampling_error) / tolerance
+            # Sampling may never shrink the allowance, so it stops once its own part is half the tolerance,
+            # or the whole of it where the allowance alone is more.
+            share = 1 if self._lasting > tolerance else 0.5
+            shortfall = min(self._strata.curve.last.half_width, self._sampling_error / share) / tolerance
             if shortfall <= 1:
                 break
             self._shrink(_MARGIN / shortfall**2)
