@@ -107,10 +107,11 @@ class Problem(Component):
         kept: dict[str, Any] = {
             "loss": self.loss.function,
             "domain": self.domain,
+            "lipschitz": self.lipschitz,
             "context": self.loss.context,
         }
         kept |= {} if "data" in changes else {"adversary": self.adversary, "rounds": self.rounds}
-        return Problem(**(kept | {"lipschitz": self.lipschitz} | changes))
+        return Problem(**(kept | changes))
 
     def checked(self) -> Self:
         """Check the problem against the precision in force and what the user's functions do now."""
