@@ -1,7 +1,7 @@
 """Time and memory as the seeds or the rounds grow tenfold: `python -m bench.growth [CASE ...]`.
 
-Each size runs in a process of its own, with default settings. The time is a second call's, but for the two
-largest runs. The memory is the process's peak, compiler included.
+Each size runs in a process of its own, with default settings. The time is a second call's, but for the
+runs of a million. The memory is the process's peak, compiler included.
 """
 
 import argparse
@@ -25,7 +25,8 @@ _WAVES = fj.Features(
 CASES = {
     "history": (workloads.well, 5, [(2048, 128), (20480, 128)]),
     "table": (workloads.well, 2, [(1024, 1000), (10240, 1000), (1024, 10000)]),
-    "features": (_WAVES, 2, [(1024, 1000), (10240, 1000), (1024, 10000), (10**6, 1000)]),
+    "features": (_WAVES, 2, [(1024, 1000), (10240, 1000), (1024, 10000), (10**6, 100)]),
+    "features on a line": (_WAVES, 1, [(10**6, 1000)]),
     "line": (workloads.well, 1, [(1024, 10**4), (1024, 10**5), (1024, 10**6)]),
 }
 

@@ -121,12 +121,14 @@ class Problem(Component):
         arguments = _first_round, self.adversary, self.setting, jax.random.key(0)
         adversary = partial(traced, "the adversary", "its state and a key", *arguments)
         source, z = adversary()
-        if not isinstance(self.adversary, Fixed) and adversary()[0] != source:
-            raise _unsteady("the adversary", "draw with jax.random and the key that it is given")
-        if (program := self.loss.program(z)) != self.loss.program(z):
-            raise _unsteady(self.loss.name, "put what is random in the data or in an adversary")
+        program = self.loss.program(z)
+        if (digest := fingerprint(program, source)) != self.loss.fingerprint:
+            if not isinstance(self.adversary, Fixed) and adversary()[0] != source:
+                raise _unsteady("the adversary", "draw with jax.random and the key that it is given")
+            if self.loss.program(z) != program:
+                raise _unsteady(self.loss.name, "put what is random in the data or in an adversary")
         leaves, structure = jax.tree.flatten(z)
-        loss = self.loss._with(fingerprint=fingerprint(program, source), calls_library=calls_library(program))
+        loss = self.loss._with(fingerprint=digest, calls_library=calls_library(program))
         problem = self._with(loss=loss, _z_layout=(tuple(leaves), structure))
         rehearse(problem.adversary, problem.setting)
         return problem

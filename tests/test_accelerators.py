@@ -21,7 +21,7 @@ def programs(dim):
     learner, past = fj.FTPL(1.0), fj.History.empty(problem)
     course = Course(learner, problem.setting, jnp.ones((ROUNDS, dim)), jax.random.key(0))
     span, net = np.int32([ROUNDS, 256, 512]), jnp.asarray(sobol.sobol_net(dim, 0))
-    effort, stage = sobol.Effort(*np.int32([2, 8, 4])), course.first_stage
+    effort, stage = sobol.Effort(2, 8, 4), course.first_stage
 
     def seeds():
         return jax.vmap(lambda seed: play(problem, learner, problem.setting, past, 0, seed).losses)(

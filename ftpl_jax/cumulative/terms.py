@@ -107,7 +107,7 @@ class _Coefficients(Terms):
 
     def scaled(self, factor: Array | float) -> Self:
         data, residue = RunningSum(self.data, self.residue).scaled(factor)
-        return self._with(data=data, residue=residue, total_weight=abs(factor) * self.total_weight)
+        return self._with(data=data, residue=residue, total_weight=jnp.abs(factor) * self.total_weight)
 
     def rewound(self) -> Self:
         return self
@@ -116,7 +116,7 @@ class _Coefficients(Terms):
         assert isinstance(self.original.function, Features)
         theta = jnp.asarray(self.original.in_context(self.original.function.coefficients, z), self.data.dtype)
         data, residue = RunningSum(self.data, self.residue).add(weight * theta[..., None])
-        return self._with(data=data, residue=residue, total_weight=self.total_weight + abs(weight))
+        return self._with(data=data, residue=residue, total_weight=self.total_weight + jnp.abs(weight))
 
 
 def _as_given(coefficients: Array, *context: PyTree) -> Array:

@@ -1,9 +1,9 @@
 """Spreads seeds over cores and devices, a chunk at a time."""
 
 import os
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from queue import SimpleQueue
 from threading import Lock
@@ -17,6 +17,7 @@ from ftpl_jax.components import PyTree
 
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 256, 16384
 _SEED = np.uint32(0)
+_CACHE_BYTES = 2**20
 _CPU_BYTES = 2**29  # of working memory for one chunk
 
 # jaxlib's LAPACK and FFT calls wait for helper threads. With one call per core none is free: a deadlock.
@@ -71,9 +72,13 @@ class Batched:
         return tuned_jit(_mapped(self._function), device.platform).lower(arguments, rows).compile(), arguments
 
 
-def chunk_width(seeds: int) -> int:
-    """The largest power of 2 that vectorises well and still gives every worker a chunk."""
-    most = _CPU_CHUNK if jax.default_backend() == "cpu" else _ACCELERATOR_CHUNK
+def chunk_width(seeds: int, reread_bytes: int = 0) -> int:
+    """The largest power of 2 that vectorises well and still gives every worker a chunk.
+
+    `reread_bytes` is what each seed reads over and over, which a CPU should hold in its cache.
+    """
+    cached = 1 << max(_CACHE_BYTES // (reread_bytes + 1), 16).bit_length() - 1
+    most = min(_CPU_CHUNK, cached) if jax.default_backend() == "cpu" else _ACCELERATOR_CHUNK
     return min(most, 1 << (-(-seeds // len(_workers())) - 1).bit_length())
 
 
@@ -82,18 +87,25 @@ def in_parallel(jobs: Sequence[Callable[[Any], PyTree]]) -> Generator[PyTree, No
     idle: SimpleQueue[Any] = SimpleQueue()
     for device in _workers():
         idle.put(device)
-    x64 = jax.config.read("jax_enable_x64")
 
     def run(job: Callable[[Any], PyTree]) -> PyTree:
         device = idle.get()
         try:
-            with jax.enable_x64(x64):  # the caller's setting may be local to its thread
-                return job(device)
+            return job(device)
         finally:
             idle.put(device)
 
     with ThreadPoolExecutor(idle.qsize()) as pool:
-        yield from pool.map(run, jobs)
+        yield from pool.map(_in_our_precision(run), jobs)
+
+
+@contextmanager
+def meanwhile(job: Callable[[], Any]) -> Iterator[None]:
+    """Run `job` on another thread during the block."""
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(_in_our_precision(job))
+        yield
+        outcome.result()
 
 
 def in_chunks(job: Callable[[np.ndarray, Any], PyTree], seeds: int, width: int) -> PyTree:
@@ -111,6 +123,17 @@ def run_on(device: Any, function: Callable[..., PyTree], *arguments: PyTree, tak
 
 def joined(chunks: list[PyTree]) -> PyTree:
     return jax.tree.map(lambda *parts: np.concatenate(parts), *chunks)
+
+
+def _in_our_precision(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """For another thread: the caller's setting may be local to its own."""
+    x64 = jax.config.read("jax_enable_x64")
+
+    def run(*arguments: Any) -> PyTree:
+        with jax.enable_x64(x64):
+            return function(*arguments)
+
+    return run
 
 
 def _workers() -> list[Any]:

@@ -75,7 +75,7 @@ def _envelope(objective: Objective, nodes: Array, sigmas: Array) -> tuple[Array,
     """The minimiser for each of some rising sigmas, and the sigma at which each gives way to the next."""
     spacing = (nodes[-1] - nodes[0]) / (len(nodes) - 1)
     values, (slopes,) = objective.evaluate(nodes[None])
-    bends = jnp.gradient(slopes) / spacing
+    bends = jnp.asarray(jnp.gradient(slopes)) / spacing
     flexes = 1 / jnp.maximum(bends, 1e6 * jnp.finfo(bends.dtype).tiny ** 0.5)
     lows, highs = jnp.maximum(nodes[0] - nodes, -spacing / 2), jnp.minimum(nodes[-1] - nodes, spacing / 2)
 

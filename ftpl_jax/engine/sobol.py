@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,9 +29,9 @@ _STALE = 24  # the atlas is charted again when the past has grown by one part in
 
 
 class Effort(NamedTuple):
-    starts: Array
-    steps: Array
-    polish: Array
+    starts: Any  # whole numbers, which are traced
+    steps: Any
+    polish: Any = 0
 
 
 @lru_cache(maxsize=8)

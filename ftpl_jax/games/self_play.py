@@ -32,7 +32,8 @@ class Game(NamedTuple):
 
     def solve(self, **options: Any) -> Solution:
         """`games.solve` with these arguments, and any others."""
-        return solve(self.payoff, self.x_domain, self.y_domain, **({"rounds": self.rounds} | options))
+        options.setdefault("rounds", self.rounds)
+        return solve(self.payoff, self.x_domain, self.y_domain, **options)
 
 
 def solve(

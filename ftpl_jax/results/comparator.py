@@ -62,7 +62,8 @@ class Comparator:
         self.oracle, earlier = (oracle, oracle) if oracle else _default_searches(learners, one_sequence, dim)
         self._setting, self._budgets = problem.setting, None if switches is None else np.arange(switches + 1)
         wide = one_sequence and problem.rounds <= 2**16 and dim > 1 and not isinstance(problem.domain, Finite)
-        empty = History.empty(problem, 16384 if wide else 4096 if one_sequence or dim > 2 else 1024)
+        # A pool per seed is dear. Two dimensions need no more, and in many no pool is dense.
+        empty = History.empty(problem, 16384 if wide else 4096 if one_sequence or 2 < dim < 8 else 1024)
         prover, self.proof = (
             Proof(None, "left to the comparator that was given")
             if oracle

@@ -83,9 +83,8 @@ def _snapshots(
     problem: Problem, sequences: PyTree, actions: np.ndarray, ax: Any, at: Sequence[int] | None
 ) -> Any:
     if at is None:  # learning is fastest at the start
-        at = np.ceil(problem.rounds / 4.0 ** np.arange(_PANELS if ax is None else np.size(ax)))[::-1].astype(
-            int
-        )
+        count = _PANELS if ax is None else np.size(ax)
+        at = [-(-problem.rounds // 4**power) for power in reversed(range(count))]
     wanted = [checks.whole("a round in `at`", t) for t in np.ravel(at)]
     if not wanted or max(wanted) > problem.rounds:
         raise ValueError(f"`at` must list rounds from 1 to {problem.rounds}, got {wanted}")

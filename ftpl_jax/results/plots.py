@@ -46,13 +46,13 @@ def bound_curves(
     for label, bound in bounds.items():
         if literal(label) not in ax.get_legend_handles_labels()[1]:
             dashes = ":" if label.startswith("worst case") else ("-.", "--")[len(ax.lines) % 2]
-            style = _next_style(ax) | {"linestyle": dashes}
             ax.plot(
                 checkpoints,
                 bound / checkpoints if average else bound,
                 label=literal(label),
                 linewidth=1,
-                **style,
+                color=_next_style(ax)["color"],
+                linestyle=dashes,
             )
     ax.set(xscale="log", xlim=(checkpoints[0], max(checkpoints[-1], 2)))
     heights = np.concatenate([np.asarray(line.get_ydata()) for line in ax.lines])
@@ -80,14 +80,14 @@ def estimates_against(
         ordered = sorted(points, key=lambda point: point[0]) if numeric else points
         values = [value if numeric else literal(str(value)) for value, _ in ordered]
         mean, _, low, high = np.transpose([estimate for _, estimate in ordered])
-        style = {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
         ax.errorbar(
             values,
             mean,
             [mean - low, high - mean],
             label=literal(name),
             linestyle="-" if numeric else "",
-            **style,
+            color=COLOURS[index % len(COLOURS)],
+            marker=_MARKERS[index % len(_MARKERS)],
         )
     if numeric and 0 < 8 * min(every) <= max(every):
         ax.set_xscale("log")

@@ -4,6 +4,7 @@ import io
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -65,9 +66,6 @@ def bounds(records: Sequence[Record]) -> Iterator[Figure]:
             result = record.outcome
             ax = plots.regret_curves({_own_name(record): (result.checkpoints, result.curve)}, _axes(), False)
             plots.bound_curves(result.bounds(), result.checkpoints, ax, False)
-            if result.curve.mean.min() <= 0:
-                ax.set_yscale("symlog", linthresh=np.abs(result.curve.mean).max() / 10 or 1)
-                ax.autoscale(axis="y")
             yield _titled(ax, title)
 
 
@@ -166,7 +164,7 @@ def _titled(ax: Axes, *parts: str) -> Figure:
     ax.set_title(_wrapped("; ".join(filter(None, parts)), 70), fontsize="medium")
     labels = ax.get_legend_handles_labels()[1]
     if len(labels) > _MOST_INSIDE and (columns := _LEGEND_CHARACTERS // (max(map(len, labels)) + 8)):
-        below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.18), "ncols": columns}
+        below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.18), "ncols": columns}
         ax.legend(frameon=False, fontsize="small", **below)
     elif legend := ax.get_legend():
         legend.set_in_layout(False)  # a long label must not squeeze the axes away

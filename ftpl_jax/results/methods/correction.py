@@ -69,7 +69,7 @@ class Correction:
         return smoothed(self._sums[:, 0].var(-1))
 
     def cheap_effort(self, rung: int) -> Effort:
-        return Effort(*np.int32([RUNGS[rung], self._steps, 0]))
+        return Effort(RUNGS[rung], self._steps)
 
     def costs(self, rungs: np.ndarray) -> np.ndarray:
         """Of a lane in each span, by the cheap search and by the strong one. They are counted, not timed."""
@@ -120,8 +120,8 @@ class Correction:
         self.audit = self._audit(rows) if self._run.audit else None
 
     def _check(self, span: int, first: int, count: int, device: Any) -> tuple[Rows, Any]:
-        spans, effort = self._spans, Effort(*np.int32([self.starts, self._steps, _POLISH]))
-        lanes = np.int32([first * CHECK_TILE, count * CHECK_TILE])
+        spans, effort = self._spans, Effort(self.starts, self._steps, _POLISH)
+        lanes = np.array([first, count], np.int32) * CHECK_TILE
         arguments = spans.ends[span], *lanes, self._net, effort, self._audited[span]
         rows, witness = spans.call(span, device, sobol.check_span, *arguments)
         return spans.sound({name: part[:count].copy() for name, part in rows.items()}, int(lanes[0])), witness

@@ -4,12 +4,14 @@ import math
 from functools import cache, partial
 from typing import Any
 
+import jax
 import numpy as np
 
 from ftpl_jax.cumulative import History
 from ftpl_jax.engine.chunks import Batched, chunk_width
 from ftpl_jax.engine.ledger import Rows, Work
 from ftpl_jax.engine.rounds import Play, play
+from ftpl_jax.learners import Leader
 from ftpl_jax.problem import Problem
 from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.faults import raise_first_fault
@@ -23,8 +25,11 @@ _MOST_GROWTH = 16
 def by_seeds(run: Run) -> Outcome:
     problem, options, comparator = run.problem, run.options, run.comparator
     seeds = options.least_seeds if options.tolerance is None else max(options.least_seeds, _LEAST_TO_STOP)
-    width = run.ledger.decided(f"width-for-{seeds}", partial(chunk_width, seeds))
-    arguments = (problem, run.learner, run.setting, History.empty(problem), run.key)
+    past = History.empty(problem)
+    rereads = isinstance(run.learner, Leader) and not problem.adversary.one_sequence
+    own_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(past.terms.data)) * rereads
+    width = run.ledger.decided(f"width-for-{seeds}", partial(chunk_width, seeds, own_bytes))
+    arguments = (problem, run.learner, run.setting, past, run.key)
     batched = cache(partial(Batched, _recorded if options.record_actions else _unrecorded, arguments, width))
 
     def compute(first: int, count: int, device: Any) -> Rows:

@@ -9,6 +9,7 @@ from ftpl_jax import checks
 from ftpl_jax.cumulative import History, Table
 from ftpl_jax.domains import Finite
 from ftpl_jax.engine import sobol
+from ftpl_jax.engine.chunks import meanwhile
 from ftpl_jax.engine.sobol import CHECK_TILE, LARGEST_NET, TILE
 from ftpl_jax.learners import Leader
 from ftpl_jax.oracles import Grid
@@ -39,9 +40,10 @@ class _Sampler:
         problem, self._run, self._side = run.problem, run, side
         self._spans = Spans(run, History.empty(problem) if side is None else Table.empty(problem.loss, side))
         self._net = jax.device_put(sobol.sobol_net(problem.domain.dim, int(jax.random.key_data(run.key)[1])))
-        self._correction = (
-            None if run.learner.oracle else Correction(run, self._spans, self._net, side is not None)
-        )
+        self._correction = None
+        if run.learner.oracle is None:
+            with meanwhile(self._compile):
+                self._correction = Correction(run, self._spans, self._net, side is not None)
         self._lasting = 0.0
         self._replicates = max(4, 1 << (_LEAST_REPLICATES // len(self._spans)).bit_length() - 1)
         plan = run.ledger.decided("replicates", self._plan)
@@ -73,6 +75,11 @@ class _Sampler:
             self._shrink(_MARGIN / shortfall**2)
         losses = sampled_seeds(self._rows, self._run.options.least_seeds)
         return Outcome(losses, self._described(), self._strata, correction.audit if correction else None)
+
+    def _compile(self) -> None:
+        """Play no rounds with no lanes."""
+        none, device = np.int32(0), jax.local_devices()[0]
+        self._spans.call(0, device, sobol.play_span, none, none, none, self._net, none, sobol.Effort(0, 0))
 
     @property
     def _sampling_error(self) -> float:

@@ -45,7 +45,7 @@ class Spans:
         return run_on(device, kernel, self._course, self._stages[span], *arguments, takes_turns=takes_turns)
 
     def work(
-        self, name: str, span: int, tiles: int, tile: int, kernel: Callable[..., Rows], *arguments: PyTree
+        self, name: str, span: int, tiles: int, tile: int, kernel: Callable[..., PyTree], *arguments: PyTree
     ) -> Work:
         """A request for tiles. `kernel` takes the span's end, a first lane, a count and `arguments`."""
 
