@@ -12,7 +12,7 @@ import xarray as xr
 
 from ftpl_jax.results.display import as_table
 from ftpl_jax.results.estimate import Estimate
-from ftpl_jax.results.plots import COLOURS, DASHES, axes, literal
+from ftpl_jax.results.plots import axes, literal, marked_style
 from ftpl_jax.training.smoothing import moving_average
 
 if TYPE_CHECKING:
@@ -101,12 +101,11 @@ class Training:
             name: smoothed.sel(optimizer=name, rate=self.best_rate(name)).values for name in self.optimizers
         }
         level = 0 if baseline is None else curves[self._known(baseline)]
-        for index, (name, samples) in enumerate(curves.items()):
+        for name, samples in curves.items():
             if np.isfinite(samples).any():
-                mean, (cycle, colour) = Estimate.of(samples - level), divmod(index, len(COLOURS))
-                style = {"color": COLOURS[colour], "linestyle": DASHES[cycle % len(DASHES)]}
-                ax.plot(steps, mean.mean, linewidth=1, label=literal(name), **style)  # type: ignore[arg-type]
-                ax.fill_between(steps, mean.low, mean.high, color=COLOURS[colour], alpha=0.15, linewidth=0)
+                mean, style = Estimate.of(samples - level), marked_style(ax)
+                ax.plot(steps, mean.mean, linewidth=1, label=literal(name), **style)
+                ax.fill_between(steps, mean.low, mean.high, color=style["color"], alpha=0.15, linewidth=0)
         less = "" if baseline is None else f" minus that of {baseline}"
         ax.set(xlabel="step", ylabel=literal(_TITLES.get(curve, curve) + less), xlim=(0, steps[-1]))
         ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))

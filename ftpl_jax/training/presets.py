@@ -34,7 +34,7 @@ class Preset:
     batch: int = 8
     steps: int = 300
     held_out: int = 64
-    rates: tuple[float, ...] = (0.001, 0.003, 0.01)
+    rates: tuple[float, ...] = (0.0003, 0.001, 0.003)
     seeds: int = 3
     rows: tuple[str, ...] = ROWS
 

@@ -18,7 +18,7 @@ _DOCUMENT_CHARACTERS = 2**20
 
 
 def builtin() -> Iterator[str]:
-    """The language reference that comes with Python, by the Python Software Foundation: about 0.5 MB."""
+    """The language reference that comes with Python, by the Python Software Foundation: about 0.4 MB."""
     from pydoc_data.topics import topics
 
     # Some topics include others, which would leak training text into the held-out part.
