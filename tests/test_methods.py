@@ -39,6 +39,14 @@ def test_the_law_refines_to_a_tolerance_and_samples_true_seeds():
     assert stats.ks_2samp(result.regrets, plain.regrets).pvalue > 1e-3
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [133, 192, 195])
+def test_the_law_finds_a_basin_that_wins_only_between_two_levels_of_the_noise(seed):
+    problem, truth = known.separable(known.wells, 1, 8, 1.0, seed)
+    total = run(problem, fj.FTPL(1.0), comparator=fj.oracles.Linear()).total_loss
+    assert total.low <= truth.sum() <= total.high
+
+
 @pytest.mark.parametrize(
     ("learner", "options"),
     [

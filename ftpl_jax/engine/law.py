@@ -45,9 +45,9 @@ def play_span(
     """The span's expected loss, the same at half the resolution, and the losses of sampled lanes."""
     draws, key = course.learner.noise.quantile(levels)[None], lane_key(course.key, 0)
 
-    def law(stage: Stage, table: Table, draws: Array, round_loss: RoundLoss) -> _Law:
+    def law(stage: Stage, table: Table, round_loss: RoundLoss, refined: bool) -> _Law:
         objective = course.followed(stage._replace(past=table))
-        points, slopes = _envelope(objective, table.nodes[0], stage.sigmas(draws)[0])
+        points, slopes = _envelope(objective, table.nodes[0], stage.sigmas(draws)[0], refined)
         below = course.learner.noise.cdf(slopes * stage.state.pace.eta)
         return _Law(one_round(round_loss.loss, points[None], round_loss.z), below)
 
@@ -56,10 +56,7 @@ def play_span(
     ) -> tuple[RunningSum, Tally]:
         table, t = stage.past, stage.past.rounds
         assert isinstance(table, Table)
-        fine, coarse = (
-            law(stage, table, draws, round_loss),
-            law(stage, table.thinned(), draws[:, ::2], round_loss),
-        )
+        fine, coarse = law(stage, table, round_loss, True), law(stage, table.thinned(), round_loss, False)
         means = carry[0].add(jnp.stack([fine.mean, coarse.mean, jnp.abs(fine.losses).max()]))
         return means, carry[1].plus(
             t, first, count, lambda lanes: fine.sample(as_levels(random_words(key, t, lanes)))[None]
@@ -71,26 +68,39 @@ def play_span(
     return rows | {"means": jnp.broadcast_to(jnp.stack(means), (len(rows["sums"]), 2, 3))}
 
 
-def _envelope(objective: Objective, nodes: Array, sigmas: Array) -> tuple[Array, Array]:
-    """The minimiser for each of some rising sigmas, and the sigma at which each gives way to the next."""
+def _envelope(objective: Objective, nodes: Array, sigmas: Array, refined: bool) -> tuple[Array, Array]:
+    """The minimiser for each of some rising sigmas, and the sigma at which each gives way to the next.
+
+    If `refined`, the envelope is touched at those too: a basin that lies between two sigmas wins there.
+    """
     spacing = (nodes[-1] - nodes[0]) / (len(nodes) - 1)
     values, (slopes,) = objective.evaluate(nodes[None])
     bends = jnp.asarray(jnp.gradient(slopes)) / spacing
     flexes = 1 / jnp.maximum(bends, 1e6 * jnp.finfo(bends.dtype).tiny ** 0.5)
     lows, highs = jnp.maximum(nodes[0] - nodes, -spacing / 2), jnp.minimum(nodes[-1] - nodes, spacing / 2)
 
-    # Each node stands for the least value of its parabola within half a step, which settles near ties.
-    pulls = sigmas - slopes[:, None]
-    moves = jnp.clip(pulls * flexes[:, None], lows[:, None], highs[:, None])
-    least = (values - values.min())[:, None] + moves * (bends[:, None] * moves / 2 - pulls)
-    cells = least_rows(least - sigmas * (nodes - nodes[0])[:, None])[0]
+    def touched(sigmas: Array) -> Array:
+        # Each node stands for the least value of its parabola within half a step, which settles near ties.
+        pulls = sigmas - slopes[:, None]
+        moves = jnp.clip(pulls * flexes[:, None], lows[:, None], highs[:, None])
+        least = (values - values.min())[:, None] + moves * (bends[:, None] * moves / 2 - pulls)
+        cells = least_rows(least - sigmas * (nodes - nodes[0])[:, None])[0]
 
-    points, slope = nodes[cells], slopes[cells]
-    low, high = jnp.maximum(points - spacing, nodes[0]), jnp.minimum(points + spacing, nodes[-1])
-    for _ in range(2):  # Newton's steps
-        points = jnp.clip(points + (sigmas - slope) * flexes[cells], low, high)
-        heights, (slope,) = objective.evaluate(points[None])
-    # Between close vertices a secant is mostly rounding, and the midpoint is right to second order.
-    gaps = jnp.diff(points)
-    secants = jnp.where(gaps > spacing, jnp.diff(heights) / gaps, (sigmas[1:] + sigmas[:-1]) / 2)
-    return points, jnp.clip(secants, sigmas[:-1], sigmas[1:])
+        points, slope = nodes[cells], slopes[cells]
+        low, high = jnp.maximum(points - spacing, nodes[0]), jnp.minimum(points + spacing, nodes[-1])
+        for _ in range(2):  # Newton's steps
+            points = jnp.clip(points + (sigmas - slope) * flexes[cells], low, high)
+            heights, (slope,) = objective.evaluate(points[None])
+        return jnp.stack([points, heights, sigmas])
+
+    def changes(vertices: Array) -> Array:
+        # Between close vertices a secant is mostly rounding, and the midpoint is right to second order.
+        (gaps, rises), sigmas = jnp.diff(vertices[:2]), vertices[2]
+        secants = jnp.where(gaps > spacing, rises / gaps, (sigmas[1:] + sigmas[:-1]) / 2)
+        return jnp.clip(secants, sigmas[:-1], sigmas[1:])
+
+    vertices = touched(sigmas)
+    if refined:
+        pairs = jnp.stack([vertices[:, :-1], touched(changes(vertices))], -1)
+        vertices = jnp.hstack([pairs.reshape(3, -1), vertices[:, -1:]])
+    return vertices[0], changes(vertices)

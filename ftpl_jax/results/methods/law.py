@@ -10,7 +10,7 @@ from ftpl_jax.results.methods.run import Outcome, Run
 from ftpl_jax.results.methods.spans import Spans, sampled_seeds
 from ftpl_jax.results.strata import Strata
 
-_INTERVALS = 64
+_INTERVALS = 32
 _REFINEMENTS = (1, 4, 16)
 
 
@@ -31,6 +31,6 @@ def by_law(run: Run, coarsest: int) -> Outcome:
         wanted = run.options.tolerance or Estimate.of(losses[:, -1]).half_width
         if error.sum() <= max(wanted - rounding.sum(), rounding.sum()):
             break
-    detail = f"the exact law, from a table of {side:,} points at {len(levels):,} levels of the noise"
+    detail = f"the exact law, from a table of {side:,} points at {2 * len(levels) - 1:,} levels of the noise"
     settings = {"method_detail": detail, "oracle": "a search of the whole table"}
     return Outcome(losses, settings, Strata(fine[None, :, None], 0 * error, error + rounding))
