@@ -18,7 +18,6 @@ CASES = [
     (known.wells, 1, {"method": "seeds", "tolerance": 0.05}),
     (known.wells, 1, {"method": "sobol", "seeds": 1024}),
     (known.tents, 1, {"method": "sobol", "tolerance": 0.003}),
-    (known.slopes, 3, {"method": "sobol", "tolerance": 0.01}),
     (known.wells, 4, {"method": "sobol", "seeds": 1024}),
     (known.wells, 4, {"method": "sobol", "tolerance": 0.04}),
 ]

@@ -1,6 +1,5 @@
 """`jax.jit` with the options that suit this library's loops. No global setting is touched."""
 
-import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -23,7 +22,7 @@ def tuned_jit(function: Callable[..., Any], platform: str) -> Any:
 
 def calls_library(program: str) -> bool:
     """Whether a program's text calls LAPACK or an FFT. On a CPU, two such calls at once can deadlock."""
-    return bool(re.search(r'["@]lapack_| fft\(|stablehlo\.fft', program))
+    return any(call in program for call in ('"lapack_', "@lapack_", " fft(", "stablehlo.fft"))
 
 
 @cache
