@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import ftpl_jax as fj
 from tests.helpers import assert_near, linear, simulate, wells_problem
@@ -34,6 +35,7 @@ def test_the_audit_of_a_weak_oracle_matches_the_closed_form():
     np.testing.assert_allclose(result.regret, fj.Estimate.of(result.regrets), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_pilot_raises_the_effort_on_a_rugged_loss():
     rng = np.random.default_rng(3)
     waves = np.c_[rng.normal(0, 4, (40, 4)), rng.uniform(0, 6, 40)]

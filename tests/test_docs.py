@@ -58,6 +58,7 @@ def test_links_lead_to_files_and_headings():
     assert not broken, "\n".join(broken)
 
 
+@pytest.mark.slow
 def test_docstring_examples_print_what_they_say():
     names = {"fj": fj, "jax": jax, "jnp": jnp, "optax": optax}
     modules = [

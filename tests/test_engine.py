@@ -34,6 +34,7 @@ def test_a_seed_does_not_depend_on_its_chunk():
     assert not np.allclose(many[:256], many[256:512])
 
 
+@pytest.mark.slow
 def test_several_devices_give_the_answer_of_one():
     program = (
         "import jax, ftpl_jax as fj; from tests.helpers import *; assert len(jax.devices()) == 3;"
@@ -100,6 +101,7 @@ def test_float64_resolves_what_float32_cannot():
     assert result.settings["precision"] == "float64"
 
 
+@pytest.mark.slow
 def test_a_networks_weights_are_an_action_and_the_context_is_passed():
     inputs = np.random.default_rng(0).normal(size=(10, 2))
     context = {"inputs": inputs, "targets": inputs @ [0.5, -0.25] + 0.1}
@@ -172,6 +174,7 @@ def test_a_narrow_wells_slope_is_not_missed():
     )
 
 
+@pytest.mark.slow
 def test_a_loss_that_calls_lapack_does_not_deadlock_the_cores():
     program = """
 import jax.numpy as jnp, numpy as np, ftpl_jax as fj

@@ -80,6 +80,7 @@ def test_each_players_regret_is_that_of_its_own_plays():
     np.testing.assert_allclose(solution.regrets, truth, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_table_without_gradients_reaches_the_linear_programs_value():
     table = np.random.default_rng(0).normal(size=(5, 7))
 

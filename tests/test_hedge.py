@@ -51,6 +51,7 @@ def test_linear_losses_on_a_box_follow_the_closed_form(dim, seeds):
         assert_total((actions * slopes).sum(2), np.sum((1 / pulls - 1 / np.tanh(pulls)) * slopes[1:]))
 
 
+@pytest.mark.slow
 def test_the_chain_follows_a_change_of_the_leading_basin_in_three_dimensions():
     centres = np.repeat([[-0.5, -0.5, 0.4], [0.5, 0.4, -0.5]], [11, 21], 0) + JITTER
     line = (np.arange(48) + 0.5) / 24 - 1

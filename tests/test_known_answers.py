@@ -15,6 +15,7 @@ def fair_signs(key):
 
 
 @pytest.mark.parametrize("learner", [fj.FTL(), fj.FTPL(), fj.OFTPL(eta=0.3)], ids=["FTL", "FTPL", "OFTPL"])
+@pytest.mark.slow
 def test_every_learner_has_the_same_regret_against_random_signs(learner):
     heads = np.arange(101)
     truth = 0.5 * binom.pmf(heads, 100, 0.5) @ np.abs(2 * heads - 100)
@@ -67,6 +68,7 @@ def test_ftl_guesses_the_mean_of_the_past_numbers():
         ("classifier-16d", 195.92, 0.05, 153.624),
     ],
 )
+@pytest.mark.slow
 def test_total_losses_match_independent_float64_code(name, total_loss, slack, least):
     work = YARDSTICK[name]
     result = simulate(work.problem(), fj.FTPL(work.eta), 256)

@@ -101,6 +101,7 @@ def test_sobol_is_tighter_than_its_own_seeds_and_they_have_the_plain_spread():
     assert stats.ks_2samp(result.regrets, plain.regrets).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_sobol_intervals_have_the_spread_of_their_means():
     problem, truth = separable(known.wells, 2)
     totals = [run(problem, fj.FTPL(ETA), key=key, audit=False).total_loss for key in range(40)]

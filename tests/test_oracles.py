@@ -35,6 +35,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("fn", "domain", "least"), CASES.values(), ids=CASES)
+@pytest.mark.slow
 def test_minimize_needs_no_tuning(fn, domain, least):
     found = fj.minimize(fn, domain)
     assert found.value == pytest.approx(least, abs=1e-4)
@@ -73,6 +74,7 @@ def test_a_rounds_oracle_solves_perturbed_absolute_regression():
     np.testing.assert_allclose(found.value, exact, atol=2e-3)
 
 
+@pytest.mark.slow
 def test_the_comparator_finds_needles_that_the_learners_oracle_misses():
     needles = np.array([[0.123, -0.456, 0.789]] * 3 + [[-0.5, 0.5, 0.1]] * 2)
     problem = fj.Problem(

@@ -69,6 +69,7 @@ def test_traces_show_each_step():
     assert chosen.values[-1].max() < 1e-8 < chosen.values[0].min()
 
 
+@pytest.mark.slow
 def test_the_command_scores_oracles_on_the_same_objectives(tmp_path):
     (tmp_path / "mine.toml").write_text(
         'seeds = 8\nproblem.name = "facility"\n'

@@ -36,6 +36,7 @@ def test_each_cell_has_its_own_settings_and_new_numbers_compile_nothing(caplog):
     assert results.where(**{"context.slope": 2}).best == "eta=0.1, context.slope=2"
 
 
+@pytest.mark.slow
 def test_functions_take_settings_by_name():
     results = sweep(constant, lambda rounds: fj.OGD(0.1 / rounds), rounds=[4, 8])
     expected = [descents_regret(0.1 / rounds, 1, rounds) for rounds in (4, 8)]

@@ -40,6 +40,7 @@ def test_the_published_optimizer_ramps_clips_scales_and_skips():
     np.testing.assert_allclose(scaled, -ramp * np.insert(scales, 10, 0), rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_table_and_keeps_other_output(tmp_path, capsys):
     hints_command(tmp_path, f"{SMALL} --rows 4 5")
     table, data = pd.read_csv(tmp_path / "hints.csv"), Training.load(tmp_path / "hints.nc").data

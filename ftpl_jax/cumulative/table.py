@@ -59,8 +59,8 @@ class Table(Past):
         pool = candidate_pool(self.domain, jnp.asarray(spread_points(self.domain.dim, _CANDIDATES)))
         return pool, self.evaluate(pool)[0]
 
-    def misfit(self, sequence: PyTree, suspects: Array) -> Array:
-        """The worst error in interpolating any one round's loss, as a fraction of a typical round's range.
+    def misfit(self, sequence: PyTree, suspects: Array) -> tuple[Array, Array]:
+        """For each round, the worst error in interpolating its loss, and that loss's range.
 
         Fourth differences show kinks, jumps and ripples. A well can hide between nodes, so the error is also
         measured at the round's own data, and at the columns of `suspects`.
@@ -75,8 +75,7 @@ class Table(Past):
             bends = [jnp.abs(jnp.diff(grid, 4, axis)).max() / 24 for axis in range(grid.ndim)]
             return jnp.max(jnp.stack([jnp.abs(missed).max(), *bends])), jnp.ptp(values)
 
-        errors, ranges = lax.map(one_round, sequence)
-        return errors.max() / ranges.mean()
+        return lax.map(one_round, sequence)
 
     def _interpolated(self, table: Array, points: Array) -> tuple[Array, Array]:
         dim, spacing = len(points), self.domain.widths[:, None] / (self.side - 1)

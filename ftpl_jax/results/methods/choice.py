@@ -1,13 +1,14 @@
 """Which method a run may use, and whether a table may stand in for the history."""
 
+from typing import Any
+
 import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy.stats import qmc
 
-from ftpl_jax.compiler import tuned_jit
 from ftpl_jax.cumulative import History, Table
 from ftpl_jax.domains import Box
+from ftpl_jax.engine.chunks import in_chunks, run_on
 from ftpl_jax.engine.rounds import checkpoints
 from ftpl_jax.learners import FTPL
 from ftpl_jax.losses import Features
@@ -16,6 +17,7 @@ from ftpl_jax.results.methods.run import Run
 # A table is used only if it is about as exact as float32 arithmetic is anyway.
 _MISFIT = 1e-6
 _SIDES = {1: (257, 1025, 4097), 2: (129, 257, 513), 3: (33, 65)}
+_PIECES = 8  # of the sequence, which the cores check side by side
 _LEAST_FOR_SOBOL = 1024  # fewer seeds have too little work to share
 _MOST_BYTES = 2**30  # for the copies of the past at the checkpoints
 
@@ -75,17 +77,29 @@ def _table_side(run: Run) -> int | None:
         return None
     if domain.dim > 1 and isinstance(problem.loss.function, Features):
         return None
-    assert run.comparator.shared is not None
-    # The comparator's proof finds wells that every grid would miss.
-    suspects = jnp.asarray(run.comparator.shared["best_point"])[:, None]
-    misfit = tuned_jit(Table.misfit, jax.default_backend())
     worst, last = 0.0, 0
     for side in _SIDES.get(domain.dim, ()):
         pays = domain.dim == 1 or side**domain.dim + 12288 * 4**domain.dim <= 1024 * problem.rounds
         # The error falls no faster than the fourth power of the spacing.
         if pays and worst * (last / side) ** 4 <= 2 * _MISFIT:
-            table = Table.empty(problem.loss, side)
-            worst, last = float(misfit(table, run.comparator.sequence, suspects)), side
+            worst, last = _misfit(run, Table.empty(problem.loss, side)), side
             if worst <= _MISFIT:
                 return side
     return None
+
+
+def _misfit(run: Run, table: Table) -> float:
+    """The worst error in any one round's loss, as a fraction of a typical round's range."""
+    assert run.comparator.shared is not None
+    # The comparator's proof finds wells that every grid would miss.
+    suspects = run.comparator.shared["best_point"][:, None]
+    sequence, rounds = jax.device_get(run.comparator.sequence), run.problem.rounds
+    width, takes_turns = -(-rounds // _PIECES), run.problem.loss.calls_library
+
+    def piece(numbers: np.ndarray, device: Any) -> tuple[np.ndarray, np.ndarray]:
+        data = jax.tree.map(lambda leaf: leaf[np.resize(numbers, width)], sequence)
+        return run_on(device, Table.misfit, table, data, suspects, takes_turns=takes_turns)
+
+    errors, ranges = in_chunks(piece, rounds, width)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return float(errors.max() / ranges[:rounds].mean())

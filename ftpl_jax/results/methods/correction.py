@@ -46,7 +46,7 @@ class Correction:
     def __init__(self, run: Run, spans: Spans, net: Array, tabulated: bool) -> None:
         self._run, self._spans, self._net = run, spans, net
         self._lengths, self.starts = spans.ends - spans.firsts, RUNGS[-1]
-        self._steps = 8 if run.problem.domain.dim <= 3 else 12
+        self._steps = 5 if tabulated else 8 if run.problem.domain.dim <= 3 else 12
         summed = tabulated or isinstance(run.problem.loss.function, Features)
         self._step_costs = self._lengths * (_OVERHEAD + (spans.firsts + spans.ends) / 2 * (not summed))
         rng = np.random.default_rng(jax.random.key_data(run.key).tolist())
