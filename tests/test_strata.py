@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ftpl_jax.results.methods.allocation import cheapest_counts
+from ftpl_jax.results.methods.allocation import cheapest_counts, predicted
 from ftpl_jax.results.strata import Strata
 
 
@@ -39,3 +39,10 @@ def test_work_is_shared_as_neyman_says():
     chosen = cheapest_counts(variances, costs, counts, 0.01)
     assert np.sum(variances / chosen) == pytest.approx(0.01 * np.sum(variances / counts), rel=0.02)
     assert chosen / chosen[-1] == pytest.approx([4, 2, 1], rel=0.01)
+
+
+def test_a_spans_own_luck_hardly_moves_its_share():
+    scales = np.linspace(1, 4, 32)
+    lucky = 2 * scales
+    lucky[10] = 0
+    assert predicted(lucky, scales)[10] == pytest.approx(2 * scales[10], rel=0.02)

@@ -1,12 +1,22 @@
 """Shares further work out among strata, after Neyman."""
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import convolve1d
+
+_NEIGHBOURS = [1, 1, 1, 1, 0, 1, 1, 1, 1]
 
 
-def smoothed(variances: np.ndarray) -> np.ndarray:
-    """Variances along the spans, pulled towards their neighbours', lest one be low by chance."""
-    return (variances + uniform_filter1d(variances, 5, axis=-1, mode="nearest").clip(min=0)) / 2
+def predicted(variances: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Each span's variance as the other spans predict it, in proportion to its well-known `scales`.
+
+    Effort that followed a span's own sample would stop wherever that is quiet by chance, and so would bias
+    its variance and its count of rare misses downwards.
+    """
+    scales = scales + scales.mean() / 100 + 1e-100
+    nearby = convolve1d(variances, _NEIGHBOURS, mode="constant")
+    overall = variances.sum(-1, keepdims=True) / scales.sum()
+    local = nearby / (convolve1d(scales, _NEIGHBOURS, mode="constant") + 1e-200)
+    return scales * (2 * local + overall) / 3
 
 
 def shares(variances: np.ndarray, costs: np.ndarray, counts: np.ndarray, scale: float) -> np.ndarray:

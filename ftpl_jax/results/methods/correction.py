@@ -15,7 +15,7 @@ from ftpl_jax.losses import Features
 from ftpl_jax.oracles.atlas import RUNGS
 from ftpl_jax.oracles.multistart import default_oracle, stronger_than
 from ftpl_jax.results.audit import Audit
-from ftpl_jax.results.methods.allocation import smoothed
+from ftpl_jax.results.methods.allocation import predicted
 from ftpl_jax.results.methods.run import Run
 from ftpl_jax.results.methods.spans import Spans
 
@@ -66,7 +66,7 @@ class Correction:
     @property
     def variances(self) -> np.ndarray:
         """Of one seed's loss in each span."""
-        return smoothed(self._sums[:, 0].var(-1))
+        return self._sums[:, 0].var(-1)
 
     def cheap_effort(self, rung: int) -> Effort:
         return Effort(RUNGS[rung], self._steps)
@@ -80,7 +80,7 @@ class Correction:
 
     def cheapest_rungs(self, gain: float) -> np.ndarray:
         """The rung in each span at which the two levels together reach a given variance soonest."""
-        missed = smoothed(self._sums[:, 1 : 1 + len(RUNGS)].var(-1).T)
+        missed = predicted(self._sums[:, 1 : 1 + len(RUNGS)].var(-1).T, self.variances)
         cheap, strong = self.costs(np.arange(len(RUNGS))[:, None])
         return np.argmin(np.sqrt(self.variances / gain * cheap) + np.sqrt(missed * strong), 0)
 

@@ -91,7 +91,10 @@ class _Sampler:
 
     @property
     def _unit_variances(self) -> np.ndarray:
-        variances = allocation.smoothed(self._strata.variances * self._counts * self._unit) / self._unit
+        plain = np.array([span["sums"].var(dtype=np.float64) for span in self._rows])
+        variances = (
+            allocation.predicted(self._strata.variances * self._counts * self._unit, plain) / self._unit
+        )
         variances[1:] += self._strata.unseen * self._counts[1:]
         return variances
 
