@@ -126,7 +126,7 @@ class _Sampler:
     def _plan(self) -> dict[str, list[int]]:
         """For each span, the rung of the cheap search, and the lanes in one replicate."""
         options, correction, spans = self._run.options, self._correction, len(self._spans)
-        gain = 8 + 128 / self._run.problem.domain.dim**2  # roughly what Sobol points divide the variance by
+        gain = 6 + 40 / self._run.problem.domain.dim**2  # roughly what Sobol points divide the variance by
         rungs = correction.cheapest_rungs(gain) if correction else np.zeros(spans, int)
         lanes = np.full(spans, options.least_seeds)
         if options.tolerance is not None:
