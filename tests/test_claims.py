@@ -108,11 +108,15 @@ def test_one_sigma_is_as_good_on_a_fixed_sequence_and_fails_against_the_probing_
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dim", [1, 2, 8])
-def test_centred_noise_beats_exponential_noise_at_their_tuned_rates(dim):
+@pytest.mark.parametrize(("dim", "boost"), [(1, 1), (2, 1), (8, 8)])
+def test_centred_noise_beats_exponential_noise_at_their_tuned_rates(dim, boost):
+    """In 8 dimensions so short a run learns nothing at the tuned rates themselves."""
     problem, totals = fj.catalog.wells(rounds=64, dim=dim), []
     for noise in (fj.noise.Exponential(), fj.noise.Gaussian()):
-        actions, centres = played(problem, fj.FTPL(noise=noise, oracle=GRID if dim < 3 else None), 64)
+        eta = boost * float(
+            fj.theory.tuned_rate(64, np.full(dim, 2), problem.lipschitz, noise.density, noise.reach)[0]
+        )
+        actions, centres = played(problem, fj.FTPL(eta, noise=noise, oracle=GRID if dim < 3 else None), 64)
         totals.append(-np.exp(-12.5 / dim * ((actions - centres) ** 2).sum(2)).sum(1))
     assert fj.Estimate.of(totals[0] - totals[1]).low > 0
 

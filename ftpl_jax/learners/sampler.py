@@ -22,6 +22,7 @@ from ftpl_jax.oracles.starts import cell_winners, most_promising
 from ftpl_jax.oracles.steps import Spectral
 
 _BASINS, _DESCENT_STEPS, _WIDTH_STEPS = 8, 24, 4
+_CELLS = 256  # so many that a basin which has lost the lead still wins one; else the chain sticks in it
 _STRETCHES = np.array([1, 1.4, 2.2])  # of a basin's widths, for tails heavier than a Gaussian's
 _UNIFORM_SHARE = 0.2
 _PROPOSALS, _LEAPS = 16, 8
@@ -51,7 +52,7 @@ class _Energy(Objective):
     def candidates(self) -> tuple[Array, Array]:
         """The most promising of the losses' candidates, moved off the edge."""
         domain, (pool, values) = self.chart.domain, self.losses.candidates()
-        starts = most_promising(domain, *cell_winners(pool, values, None, 4 * _BASINS), _BASINS)
+        starts = most_promising(domain, *cell_winners(pool, values, None, _CELLS), _BASINS)
         free = self.chart.free(0.98 * starts + 0.02 * domain.middle[:, None])
         return free, self.evaluate(free, "values")[0]
 
