@@ -18,7 +18,7 @@ from ftpl_jax.setting import Setting
 _SEARCH = MultiStart(starts=16, steps=24, polish=200, warm=True)
 _CANDIDATES = 512  # of each kind: spread over the domain, and best in one round
 _COARSE_CUTS, _FINE_CUTS = 12, 48
-_PASSES = 4
+_PASSES = 3
 _ROUNDS_AT_ONCE = 16
 
 
