@@ -8,10 +8,11 @@ from .losses import Features
 from .oracles import Minimum, minimize
 from .problem import Problem
 from .results.audit import Audit
-from .results.comparison import Comparison, load
+from .results.comparison import Comparison
 from .results.estimate import Estimate
 from .results.exponent import fit_exponent
 from .results.faults import NonFiniteLossError
+from .results.loading import load
 from .results.oracle_benchmark import OracleBenchmark, benchmark_oracles
 from .results.result import Result
 from .results.simulation import compare, prepare, simulate

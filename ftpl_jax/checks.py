@@ -1,14 +1,22 @@
 """Checks of the numbers and arrays that users pass in."""
 
 import numbers
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
 import jax
 import numpy as np
+import scipy.sparse
 
+from ftpl_jax import memory
 from ftpl_jax.components import PyTree
 
+WHOLE_NUMBER_ADVICE = (
+    'Subtract an offset from the column, or use float64: set precision = "float64" in a study file, '
+    "or run under jax.enable_x64(True)"
+)
+_ROUND_DIGITS = 6  # float32 keeps so many of any number
 _BY_PARTS = "For rows made of several parts, give a tuple or dict with an array for each part"
 
 
@@ -88,7 +96,12 @@ def rows(name: str, tree: PyTree) -> PyTree:
 
 
 def numeric_array(name: str, values: Any) -> np.ndarray:
-    """Whatever NumPy can read, such as a pandas frame, as a finite array."""
+    """Whatever NumPy can read, such as a pandas frame, or a SciPy sparse matrix, as a finite array."""
+    if scipy.sparse.issparse(values):
+        memory.check(
+            24.0 * np.prod(values.shape, dtype=float), f"{name}, made dense,", "use fewer rows or columns"
+        )
+        values = values.toarray()
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries; fill or drop them")
     try:
@@ -123,6 +136,36 @@ def _place(values: Any, index: tuple[int, ...]) -> str:
     if hasattr(values, "columns"):
         return f" in row {index[0]} of column {values.columns[index[1]]!r}"
     return f" at index {list(index)}" if index else ""
+
+
+def holds_whole_numbers(name: str, tree: PyTree, columns: Sequence[Any] | None = None) -> None:
+    """Refuse a column of whole numbers, such as dates, that the precision in force would round."""
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        if (
+            isinstance(leaf, np.ndarray)
+            and leaf.dtype.kind == "f"
+            and (lost := lost_whole_numbers(leaf)).any()
+        ):
+            index = tuple(np.argwhere(lost)[0].tolist())
+            place = f" in column {columns[index[1]]!r}" if columns else _place(leaf, index)
+            raise ValueError(
+                f"{name}{jax.tree_util.keystr(path)} has the whole number {leaf[index]:.0f}{place}, which "
+                f"{float_type()} would round to {leaf[index].astype(float_type()):.0f}. {WHOLE_NUMBER_ADVICE}"
+            )
+
+
+def lost_whole_numbers(array: np.ndarray) -> np.ndarray:
+    """Where a column of whole numbers has one that the precision in force cannot hold."""
+    exact_up_to = 2 ** (np.finfo(float_type()).nmant + 1)
+    if not array.size or -exact_up_to <= array.min() <= array.max() <= exact_up_to:
+        return np.array(False)
+    with np.errstate(over="ignore", invalid="ignore"):
+        lost = array.astype(float_type()).astype(array.dtype) != array
+        # A round number such as 1e11 states a size, and beyond 2^53 every real number is whole.
+        is_size = array % 10 ** (np.log10(np.maximum(np.abs(array), 1)) // 1 + 1 - _ROUND_DIGITS) == 0
+        if array.dtype.kind == "f":
+            is_size |= np.abs(array) > 2**53
+        return lost & ~is_size & np.atleast_1d(array % 1 == 0).all(0)
 
 
 def fits_precision(name: str, tree: PyTree) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from platformdirs import user_cache_path
 
+from ftpl_jax.interrupts import interruptible
 from ftpl_jax.studies.library import STARTER, locate
 from ftpl_jax.training import command as hints
 
@@ -24,14 +25,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # the process is ours, and not a caller's
         _keep_compiled_programs()
     try:
-        options.command(options)
+        with interruptible():
+            options.command(options)
     except BrokenPipeError:  # such as `ftpl-jax list | head`
         return 1
     except (ImportError, MemoryError, OSError, TypeError, ValueError) as error:
         print(f"ftpl-jax: {str(error) or type(error).__name__}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("ftpl-jax: interrupted", file=sys.stderr)
+        print("ftpl-jax: interrupted", file=sys.stderr, flush=True)
+        if arguments is None:
+            sys.stdout.flush()
+            os._exit(130)  # XLA may still be compiling on a thread of its own, and would crash Python's exit
         return 130
     return 0
 
@@ -74,11 +79,14 @@ def _run(options: argparse.Namespace) -> None:
         print(f"\nWrote {options.out / 'summary.csv'}. For a report: ftpl-jax report {options.out}")
     if failures:
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
+        if folder and folder.manifest and folder.manifest.outdated:
+            reasons += "\nThe results to be overwritten are set aside, and come back if you undo the change"
         raise ValueError(f"{len(failures)} cell{'s' * (len(failures) > 1)} failed:{reasons}")
 
 
 def _stored(path: Path) -> "Folder":
-    from ftpl_jax.studies.folder import MANIFEST, Folder
+    from ftpl_jax.results.stamps import MANIFEST
+    from ftpl_jax.studies.folder import Folder
 
     if (folder := Folder(path)).manifest is None:
         raise ValueError(f"{path} is not the output of a study: it has no {MANIFEST} from `ftpl-jax run`")
@@ -86,7 +94,7 @@ def _stored(path: Path) -> "Folder":
 
 
 def _show(options: argparse.Namespace) -> None:
-    from ftpl_jax.results.comparison import load
+    from ftpl_jax.results.loading import load
     from ftpl_jax.studies.findings import in_text
 
     print(load(options.folder) if options.folder.is_file() else in_text(_stored(options.folder)))
@@ -105,12 +113,14 @@ def _list(options: argparse.Namespace) -> None:
 
 
 def _init(options: argparse.Namespace) -> None:
+    from ftpl_jax.files import write_bytes
+
     files = {options.folder / name: STARTER / name for name in ("study.toml", "study.py")}
     if taken := [path for path in files if path.exists()]:
         raise FileExistsError(f"{taken[0]} exists; choose another folder")
     options.folder.mkdir(parents=True, exist_ok=True)
     for path, source in files.items():
-        path.write_bytes(source.read_bytes())
+        write_bytes(path, source.read_bytes())
     print(f"Wrote {' and '.join(map(str, files))}. To run it: ftpl-jax run {next(iter(files))}")
 
 

@@ -1,10 +1,28 @@
-"""`jax.jit` with the options that suit this library's loops. No global setting is touched."""
+"""`jax.jit` for a process that meets many losses. No global setting is touched.
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+JAX keeps a program for each function object that it has met, and each holds hundreds of memory mappings.
+Here the programs used last are kept up to a fixed size, and equal programs are compiled once.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache, cached_property, lru_cache, partial, wraps
+from threading import Lock
+from typing import Any, TypeVar, cast
+from weakref import WeakValueDictionary
 
 import jax
+from jax._src.interpreters import pxla
+from jax.extend import core
+
+from ftpl_jax import jaxprs, memory
+from ftpl_jax.components import PyTree
+from ftpl_jax.fingerprints import Program
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
@@ -13,20 +31,91 @@ _CPU_OPTIONS: dict[str, Any] = {
     # By default a library takes over short reductions too, which breaks up fused loops: 2 to 5 times slower.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
+# Measured on a CPU: an operation keeps about 4 kB and up to 0.2 mappings, of the 65,530 that Linux allows.
+_BYTES_PER_OPERATION = 4096
+_MOST_BYTES = 2**29
+_MOST_CALLS = 512
+_LEAST_CALLS = 16  # kept whatever their size, since one run goes back and forth between about so many
+
+_inner_traces: ContextVar[dict[Hashable, Any] | None] = ContextVar("inner traces", default=None)
+
+
+@dataclass(eq=False)
+class Executable:
+    """Compiled code that takes and gives flat lists of arrays."""
+
+    program: Program
+    code: Any
+
+    @cached_property
+    def working_bytes(self) -> int:
+        usage = self.code.memory_analysis()
+        return usage.temp_size_in_bytes + usage.output_size_in_bytes
+
+    @property
+    def kept_bytes(self) -> int:
+        return _BYTES_PER_OPERATION * self.program.operations + self.program.constant_bytes
+
+
+@dataclass(eq=False)
+class Compiled:
+    """A function, compiled for arguments of one structure, shape and place."""
+
+    executable: Executable
+    results: Any  # their structure
+
+    def __call__(self, *arguments: PyTree) -> PyTree:
+        return self.on_leaves(jax.tree.leaves(arguments))
+
+    def on_leaves(self, leaves: list[Any]) -> PyTree:
+        if jax.default_backend() == "cpu":  # an accelerator reports this itself; a CPU's process is killed
+            memory.check(self.executable.working_bytes, "this computation", "lower rounds, dim or switches")
+        return self.results.unflatten(self.executable.code(*leaves))
+
+
+def jit(function: Function, static: tuple[str, ...] = ()) -> Function:
+    """`jax.jit`. The arguments named in `static` are part of the program, and must be passed by name."""
+
+    @wraps(function)
+    def call(*arguments: PyTree, **named: PyTree) -> PyTree:
+        fixed = tuple((name, named.pop(name)) for name in static if name in named)
+        return _run(function, fixed, (arguments, named), None)
+
+    return cast(Function, call)
+
+
+def tuned_jit(function: Callable[..., PyTree], platform: str) -> Callable[..., PyTree]:
+    """`jit`, with the compiler options that suit this library's loops."""
+    return lambda *arguments: _run(function, (), (arguments, {}), platform)
+
+
+def compiled(function: Callable[..., PyTree], platform: str, *arguments: PyTree) -> Compiled:
+    """`tuned_jit`, ahead of the call. An argument may be a `jax.ShapeDtypeStruct`."""
+    leaves, structure = jax.tree.flatten((arguments, {}))
+    return _CACHE.compiled(_Call(function, (), structure), leaves, platform)
+
+
+def lower(traced: Any) -> Any:
+    """Lower a trace that keeps its unused arguments, and let it be freed afterwards."""
+    lowered = traced.lower()
+    # JAX 0.12 caches such a program weakly by itself, which pins it, its constants and its compiled code.
+    with suppress(AttributeError):  # the cache is private, and may go
+        pxla._dce_jaxpr.evict_weakref(traced.jaxpr)
+    return lowered
+
+
+@contextmanager
+def tracing_afresh() -> Iterator[None]:
+    """Within this block each `jit` function is traced once. An earlier trace could hide a changed global."""
+    token = _inner_traces.set({})
+    try:
+        yield
+    finally:
+        _inner_traces.reset(token)
 
 
 @cache
-def tuned_jit(function: Callable[..., Any], platform: str) -> Any:
-    return jax.jit(function, compiler_options=_cpu_options() if platform == "cpu" else None)
-
-
-def calls_library(program: str) -> bool:
-    """Whether a program's text calls LAPACK or an FFT. On a CPU, two such calls at once can deadlock."""
-    return any(call in program for call in ('"lapack_', "@lapack_", " fft(", "stablehlo.fft"))
-
-
-@cache
-def _cpu_options() -> dict[str, Any]:
+def cpu_options() -> dict[str, Any]:
     """XLA renames and drops options between releases, and refuses those that it does not know."""
 
     def known(name: str) -> bool:
@@ -37,3 +126,113 @@ def _cpu_options() -> dict[str, Any]:
         return True
 
     return {name: _CPU_OPTIONS[name] for name in filter(known, _CPU_OPTIONS)}
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A function, and all of its arguments but their arrays."""
+
+    function: Callable[..., PyTree]
+    fixed: tuple[tuple[str, Hashable], ...]
+    structure: Any
+
+    def jitted(self) -> Any:
+        """JAX forgets its traces of a function object that is gone, so each has a new one."""
+
+        def on_leaves(*leaves: Any) -> PyTree:
+            arguments, named = self.structure.unflatten(leaves)
+            return self.function(*arguments, **named, **dict(self.fixed))
+
+        on_leaves.__name__ = getattr(self.function, "__name__", "call")
+        return jax.jit(on_leaves)
+
+
+# For calls under the user's own transformations, which can compile these by themselves.
+_recently_jitted = lru_cache(maxsize=32)(_Call.jitted)
+
+
+def _run(function: Callable[..., PyTree], fixed: Any, arguments: PyTree, platform: str | None) -> PyTree:
+    leaves, structure = jax.tree.flatten(arguments)
+    call = _Call(function, fixed, structure)
+    if (traces := _inner_traces.get()) is not None:
+        if call not in traces:
+            traces[call] = call.jitted()
+        return traces[call](*leaves)
+    if _is_tracing() or jax.config.values["jax_disable_jit"]:
+        return _recently_jitted(call)(*leaves)
+    return _CACHE.compiled(call, leaves, platform).on_leaves(leaves)
+
+
+def _is_tracing() -> bool:
+    return type(core.find_top_trace(())).__name__ != "EvalTrace"
+
+
+@dataclass
+class _Slot:
+    """Threads that need one program wait for the first of them to compile it."""
+
+    compiling: Any = field(default_factory=Lock)
+    compiled: Compiled | None = None
+
+
+class _Cache:
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._slots: OrderedDict[Hashable, _Slot] = OrderedDict()  # the last used is last
+        self._executables: WeakValueDictionary[Hashable, Executable] = WeakValueDictionary()
+
+    def compiled(self, call: _Call, leaves: list[Any], platform: str | None) -> Compiled:
+        places = tuple(leaf.sharding if getattr(leaf, "committed", False) else None for leaf in leaves)
+        conditions = platform, places, tuple(map(jax.typeof, leaves)), _settings()
+        with self._lock:
+            slot = self._slots.pop((call, conditions), None) or _Slot()
+            self._slots[call, conditions] = slot
+        with slot.compiling:
+            if slot.compiled is None:
+                try:
+                    slot.compiled = self._compile(call, leaves, platform, conditions)
+                finally:
+                    self._trim()
+            return slot.compiled
+
+    def _compile(self, call: _Call, leaves: list[Any], platform: str | None, conditions: Any) -> Compiled:
+        with tracing_afresh():
+            traced = call.jitted().trace(*leaves)
+            jaxpr = jaxprs.with_own_constants(traced.jaxpr)
+            flat = partial(core.jaxpr_as_fun(jaxpr))
+            flat.__name__ = traced.fun_name  # type: ignore[attr-defined]
+            lowered = lower(jax.jit(flat, keep_unused=True).trace(*leaves))
+        program = Program.of(jaxpr, lowered.as_text())
+        identity = program.digest, conditions
+        executable = self._executables.get(identity)
+        if executable is None:
+            executable = Executable(program, lowered.compile(_options(platform)))
+            if not program.calls_out:
+                self._executables[identity] = executable
+        return Compiled(executable, traced.out_tree)
+
+    def _trim(self) -> None:
+        with self._lock:
+            while len(self._slots) > _LEAST_CALLS and self._is_too_large():
+                self._slots.popitem(last=False)
+
+    def _is_too_large(self) -> bool:
+        kept = {slot.compiled.executable for slot in self._slots.values() if slot.compiled}
+        return len(self._slots) > _MOST_CALLS or sum(each.kept_bytes for each in kept) > _MOST_BYTES
+
+
+def _settings() -> tuple[Hashable, ...]:
+    """JAX's, as this thread has them: the precision, the default device, the kind of random keys and more."""
+    return tuple(value for name, value in jax.config.values.items() if _may_change_a_program(name))
+
+
+@cache
+def _may_change_a_program(setting: str) -> bool:
+    return not any(word in setting for word in ("_log_", "logging", "traceback", "cache"))
+
+
+def _options(platform: str | None) -> dict[str, Any] | None:
+    return cpu_options() if platform == "cpu" else None
+
+
+_CACHE = _Cache()

@@ -1,9 +1,11 @@
-"""Runs a traced program one operation at a time, so that the caller can give operations another meaning."""
+"""Reads a traced program, and runs it one operation at a time so that they can be given another meaning."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.extend import core
 
@@ -23,6 +25,42 @@ def equations(jaxpr: Any) -> Iterator[Any]:
         yield equation
         for inner in core.jaxprs_in_params(equation.params):
             yield from equations(inner)
+
+
+def constants(program: Any) -> Iterator[Any]:
+    """The arrays that it closes over, those inside calls, loops and branches too."""
+    yield from getattr(program, "consts", ())
+    for equation in program.eqns:
+        yield from (
+            atom.val for atom in equation.invars if isinstance(atom, core.Literal) and np.ndim(atom.val)
+        )
+        for part in jax.tree.leaves(equation.params):
+            if isinstance(part, core.Jaxpr | core.ClosedJaxpr):
+                yield from constants(part)
+
+
+def with_own_constants(program: Any, copies: dict[int, Any] | None = None) -> Any:
+    """The program with copies of its NumPy arrays. From JAX 0.12, compiled code keeps the large ones."""
+    copies = {} if copies is None else copies
+
+    def copied(part: Any) -> Any:
+        if id(part) not in copies:
+            copies[id(part)] = with_own_constants(part, copies)
+        return copies[id(part)]
+
+    if type(program) is tuple:
+        return tuple(map(copied, program))
+    if isinstance(program, np.ndarray):
+        return program.copy()
+    if not isinstance(program, core.Jaxpr | core.ClosedJaxpr):
+        return program
+    equations = [
+        equation.replace(params={name: copied(part) for name, part in equation.params.items()})
+        for equation in program.eqns
+    ]
+    if not isinstance(program, core.ClosedJaxpr):
+        return program.replace(eqns=equations)
+    return core.ClosedJaxpr(program.jaxpr.replace(eqns=equations), list(map(copied, program.consts)))
 
 
 def called(equation: Any) -> Any:

@@ -11,7 +11,8 @@ from jax import Array
 from ftpl_jax import checks
 from ftpl_jax.components import Component, PyTree, static
 from ftpl_jax.domains import Domain
-from ftpl_jax.tracing import described, scalar, traced
+from ftpl_jax.fingerprints import Program, described
+from ftpl_jax.tracing import scalar, traced
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ class OfAction:
 
 
 class Loss(Component):
-    """`function(x, z)` or `function(x, z, context)`, for one action and one round."""
+    """`function(x, z)` or `function(x, z, context)`, for one action and one round.
+
+    Compiled code is found by a function's identity. `fingerprint`, being static, shows it a changed global.
+    """
 
     function: Callable[..., Any] = static()
     domain: Domain
@@ -75,7 +79,7 @@ class Loss(Component):
     def at_vector(self, vector: Array, z: PyTree) -> Array:
         return self(self.domain.unflatten(vector), z)
 
-    def program(self, z: PyTree) -> str:
+    def program(self, z: PyTree) -> Program:
         """What the loss and its gradient do now, on data shaped like `z`."""
         vector = jax.ShapeDtypeStruct((self.domain.dim,), checks.float_type())
         arguments = f"x = {described(jax.eval_shape(self.domain.unflatten, vector))}"

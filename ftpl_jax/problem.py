@@ -1,6 +1,7 @@
 """A loss, an action set and a source of data."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
@@ -9,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ftpl_jax import checks
+from ftpl_jax import checks, fingerprints, outlines
 from ftpl_jax.adversaries import Adversary, Fixed
-from ftpl_jax.compiler import calls_library
 from ftpl_jax.components import Component, PyTree, static
 from ftpl_jax.domains import Domain
+from ftpl_jax.interrupts import interruptible
 from ftpl_jax.losses import Loss, RoundLoss
 from ftpl_jax.rehearsal import rehearse
 from ftpl_jax.setting import Setting
-from ftpl_jax.tracing import fingerprint, traced
+from ftpl_jax.tracing import traced
 
 
 class Problem(Component):
@@ -28,7 +29,7 @@ class Problem(Component):
             Or a `Features`.
         domain: The action set.
         data: A fixed sequence: an array, or a tuple or dict of arrays, whose leading axis is the round.
-            A pandas frame or series counts as its array.
+            A pandas frame or series, or a SciPy sparse matrix, counts as its dense array.
         adversary: A source of data, in place of `data`.
         rounds: The horizon. Required with an adversary; with `data`, it keeps the first so many rounds.
         context: A pytree that all rounds share. The loss is then `loss(x, z, context)`.
@@ -62,6 +63,8 @@ class Problem(Component):
         if (data is None) == (adversary is None):
             raise ValueError("give either data or an adversary, and not both")
         adversary = Fixed(data) if adversary is None else adversary
+        if hasattr(data, "columns"):
+            checks.holds_whole_numbers("data", jax.tree.leaves(adversary)[0], list(data.columns))
         checks.instance("adversary", adversary, Adversary, "fj.adversaries.IID(sample)")
         self._set(
             loss=Loss(loss, domain, checks.numeric_arrays("context", context)),
@@ -113,25 +116,39 @@ class Problem(Component):
         kept |= {} if "data" in changes else {"adversary": self.adversary, "rounds": self.rounds}
         return Problem(**(kept | changes))
 
+    @interruptible()
     def checked(self) -> Self:
         """Check the problem against the precision in force and what the user's functions do now."""
         checks.fits_precision("data", self.adversary)
         checks.fits_precision("context", self.loss.context)
+        checks.holds_whole_numbers("data", getattr(self.adversary, "data", self.adversary))
+        checks.holds_whole_numbers("context", self.loss.context)
         _check_resolution(self.domain)
         arguments = _first_round, self.adversary, self.setting, jax.random.key(0)
         adversary = partial(traced, "the adversary", "its state and a key", *arguments)
         source, z = adversary()
         program = self.loss.program(z)
-        if (digest := fingerprint(program, source)) != self.loss.fingerprint:
+        known = [program.fingerprint, source.fingerprint, f"{self.adversary.one_sequence}"]
+        if outlines.is_foreign(self.domain):
+            geometry, _ = traced("the domain", "points", _geometry, self.domain, jax.random.key(0))
+            known.append(geometry.fingerprint)
+        if (fingerprint := fingerprints.joined(*known)) != self.loss.fingerprint:
             if not isinstance(self.adversary, Fixed) and adversary()[0] != source:
                 raise _unsteady("the adversary", "draw with jax.random and the key that it is given")
             if self.loss.program(z) != program:
                 raise _unsteady(self.loss.name, "put what is random in the data or in an adversary")
         leaves, structure = jax.tree.flatten(z)
-        loss = self.loss._with(fingerprint=digest, calls_library=calls_library(program))
+        loss = self.loss._with(fingerprint=fingerprint, calls_library=program.calls_library)
         problem = self._with(loss=loss, _z_layout=(tuple(leaves), structure))
         rehearse(problem.adversary, problem.setting)
         return problem
+
+    def _with_code(self, fingerprint: str) -> Self:
+        """For a run with more of the user's code. Every program takes the loss, and so is known by this."""
+        if not fingerprint:
+            return self
+        whole = fingerprints.joined(self.loss.fingerprint, fingerprint)
+        return self._with(loss=self.loss._with(fingerprint=whole))
 
 
 def _unsteady(name: str, advice: str) -> ValueError:
@@ -151,6 +168,18 @@ def _check_resolution(domain: Domain) -> None:
             f"{checks.float_type()} cannot resolve coordinate {coarse.argmax()} of the domain, which is "
             "narrow and far from 0; shift it, or run under jax.enable_x64(True)"
         )
+
+
+def _geometry(domain: Domain, key: Array) -> PyTree:
+    """Calls all that a user's domain can define."""
+    points = domain.sample(key, 2)
+    results: list[PyTree] = [points, domain.middle, domain.widths, domain.l1_diameter, domain.reach]
+    results.append(domain.project(points))
+    with suppress(NotImplementedError):  # not every oracle needs these
+        results += [domain.furthest(points), domain.bounds]
+    with suppress(NotImplementedError):
+        results.append(domain.face(points, -points)(2 * points))
+    return results
 
 
 def _horizon(adversary: Adversary, rounds: int | None) -> int:

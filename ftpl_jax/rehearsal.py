@@ -7,10 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ftpl_jax import checks
 from ftpl_jax.adversaries import Adversary, Fixed
+from ftpl_jax.compiler import jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.setting import Setting
-from ftpl_jax.silent_faults import INDEX, OVERFLOW, may_have_faults, spoiled
+from ftpl_jax.silent_faults import INDEX, OVERFLOW, ROUNDING, possible_faults, spoiled
 
 _MOST_ROUNDS = 2**20
 _FAULTS = {
@@ -22,26 +24,38 @@ _FAULTS = {
         "{} overflows an integer{}. Make the numbers real, as with data.astype(float), or run "
         "under jax.enable_x64(True)"
     ),
+    ROUNDING: (
+        "{} turns a whole number of the data or context into a real one that cannot hold it{}, as 20240101 "
+        f"becomes 20240100 in float32. {checks.WHOLE_NUMBER_ADVICE}"
+    ),
 }
 
 
 def rehearse(adversary: Adversary, setting: Setting) -> None:
-    """Raise an error if a loss depends on an index out of range or on an integer that has overflowed."""
-    if (plain := _losses(adversary, setting, 0)) is None:
+    """Raise an error if a loss depends on an index out of range, or on an integer that lost its value."""
+    given = [
+        leaf for leaf in jax.tree.leaves((adversary, setting.loss.context)) if isinstance(leaf, np.ndarray)
+    ]
+    # Elsewhere a large integer, such as t squared, is a size, and may be rounded as any real number is.
+    long_integers = any(leaf.dtype.kind == "i" and checks.lost_whole_numbers(leaf).any() for leaf in given)
+    faults = (INDEX, OVERFLOW, ROUNDING) if long_integers else (INDEX, OVERFLOW)
+    if (plain := _losses(adversary, setting, 0, faults=faults)) is None:
         return
     expected = np.asarray(plain[0])
-    for fault, message in _FAULTS.items():
-        losses, occurred = jax.device_get(_losses(adversary, setting, fault))
+    for fault in faults:
+        losses, occurred = jax.device_get(_losses(adversary, setting, fault, faults=faults))
         matters = np.logical_or.accumulate(occurred) & (losses != expected) & np.isfinite(expected)
         if matters.any():
             culprit = setting.loss.name + " or the adversary" * (not isinstance(adversary, Fixed))
             when = f" in round {matters.argmax() + 1}" * (setting.rounds > 1)
-            raise ValueError(message.format(culprit, when))
+            raise ValueError(_FAULTS[fault].format(culprit, when))
 
 
-@jax.jit
-def _losses(adversary: Adversary, setting: Setting, fault: Array) -> tuple[Array, Array] | None:
-    """Each round's loss with `fault` spoiled and whether it occurred, or None if no fault can."""
+@partial(jit, static=("faults",))
+def _losses(
+    adversary: Adversary, setting: Setting, fault: int | Array, *, faults: tuple[int, ...]
+) -> tuple[Array, Array] | None:
+    """Each round's loss with `fault` spoiled and whether it occurred, or None if none of `faults` can."""
     domain, key = setting.domain, jax.random.key(0)
     unit = jnp.linspace(0.62, 0.83, domain.cube_dim)[:, None]  # at the centre, many losses ignore their data
     action = domain.unflatten(domain.from_cube(unit)[:, 0])
@@ -52,7 +66,7 @@ def _losses(adversary: Adversary, setting: Setting, fault: Array) -> tuple[Array
         return state, loss(jax.tree.map(jnp.asarray, z))
 
     suspect = (loss, setting.z_shapes) if isinstance(adversary, Fixed) else (play, opening, 0)
-    if not may_have_faults(*suspect):
+    if possible_faults(*suspect).isdisjoint(faults):
         return None
 
     def step(state: PyTree, t: Array) -> tuple[PyTree, tuple[Array, Array]]:

@@ -1,6 +1,6 @@
-"""The two mistakes that JAX lets pass: an index out of range, which it clamps, and integer overflow.
+"""The mistakes that JAX lets pass: an index out of range, integer overflow, and rounding a large integer.
 
-Either is harmless where its result is thrown away, as under `jnp.where`. So a function is run as it is, and
+Each is harmless where its result is thrown away, as under `jnp.where`. So a function is run as it is, and
 again with other numbers in place of the faulty ones, and a fault counts only if that changes the outcome.
 Loops and branches are not entered. Unsigned integers wrap on purpose, and are left alone.
 """
@@ -16,7 +16,7 @@ from jax import Array, lax
 from ftpl_jax import jaxprs
 from ftpl_jax.components import PyTree
 
-INDEX, OVERFLOW = 1, 2
+INDEX, OVERFLOW, ROUNDING = 1, 2, 3
 _GROWING = {
     "add",
     "sub",
@@ -31,11 +31,11 @@ _GROWING = {
 _ARBITRARY = 1.6180339
 
 
-def may_have_faults(function: Callable[..., PyTree], *arguments: PyTree) -> bool:
-    return any(map(_fault_of, jaxprs.equations(jax.make_jaxpr(function)(*arguments).jaxpr)))
+def possible_faults(function: Callable[..., PyTree], *arguments: PyTree) -> set[int]:
+    return set(map(_fault_of, jaxprs.equations(jax.make_jaxpr(function)(*arguments).jaxpr))) - {0}
 
 
-def spoiled(fault: Array, function: Callable[..., PyTree], *arguments: PyTree) -> tuple[PyTree, Array]:
+def spoiled(fault: int | Array, function: Callable[..., PyTree], *arguments: PyTree) -> tuple[PyTree, Array]:
     """The result with other numbers wherever `fault` occurs, and whether it did. Fault 0 never occurs."""
     program, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
     occurred = [jnp.array(False)]
@@ -46,7 +46,9 @@ def spoiled(fault: Array, function: Callable[..., PyTree], *arguments: PyTree) -
         results, kind = jaxprs.evaluate(equation, operands), _fault_of(equation)
         if not kind:
             return results
-        other = (_unclamped if kind == INDEX else _unwrapped)(equation, operands, results[0])
+        other = {INDEX: _unclamped, OVERFLOW: _unwrapped, ROUNDING: _unrounded}[kind](
+            equation, operands, results[0]
+        )
         occurred.append((fault == kind) & (other != results[0]).any())
         return [jnp.where(fault == kind, other, results[0])]
 
@@ -58,6 +60,8 @@ def _fault_of(equation: Any) -> int:
     name = equation.primitive.name
     if name in _GROWING:
         return OVERFLOW * jnp.issubdtype(equation.outvars[0].aval.dtype, jnp.signedinteger)
+    if name == "convert_element_type" and jnp.issubdtype(equation.invars[0].aval.dtype, jnp.signedinteger):
+        return ROUNDING * jnp.issubdtype(equation.outvars[0].aval.dtype, jnp.floating)
     # Another mode says that the user has thought about it.
     unguarded = name == "gather" and equation.params["mode"] == lax.GatherScatterMode.PROMISE_IN_BOUNDS
     if unguarded or name == "dynamic_slice":
@@ -73,6 +77,11 @@ def _unclamped(equation: Any, operands: list[Any], result: Array) -> Array:
     array, *starts = operands
     outside = (jnp.array(starts) < 0) | (jnp.array(starts) > np.subtract(array.shape, result.shape))
     return jnp.where(outside.any(), other, result)
+
+
+def _unrounded(equation: Any, operands: list[Any], result: Array) -> Array:
+    (integer,) = operands
+    return jnp.where(result.astype(jnp.result_type(integer)) == integer, result, result / _ARBITRARY)
 
 
 def _unwrapped(equation: Any, operands: list[Any], result: Array) -> Array:

@@ -1,16 +1,19 @@
 """Traces users' functions before play, and says what is wrong with those that cannot be traced."""
 
-import hashlib
+import gc
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from ftpl_jax import checks, jaxprs
+from ftpl_jax.compiler import lower, tracing_afresh
 from ftpl_jax.components import PyTree
+from ftpl_jax.fingerprints import Program, described
 
 # A class stands before its parent.
 _ADVICE: dict[type[Exception], str] = {
@@ -30,8 +33,6 @@ _ADVICE: dict[type[Exception], str] = {
     ),
     jax.errors.NonConcreteBooleanIndexError: "Write jnp.where(mask, x, 0) in place of x[mask]",
 }
-# The precision of the last trace that closed over a NumPy array.
-_converted_to: set[np.dtype] = set()
 
 
 class NotScalarError(ValueError):
@@ -50,10 +51,10 @@ def scalar(name: str, value: Any) -> Array:
     return jnp.asarray(value, checks.float_type())
 
 
-def traced(name: str, arguments: str, function: Callable[..., Any], *args: Any) -> tuple[str, PyTree]:
-    """Trace a user's function afresh. Returns its program text and the shapes of its result."""
+def traced(name: str, arguments: str, function: Callable[..., Any], *args: Any) -> tuple[Program, PyTree]:
+    """Trace a user's function afresh. Returns its program and the shapes of its result."""
     try:
-        lowered = _staged(function, args).lower()
+        return program_of(function, *args)
     except NotScalarError:
         raise
     except tuple(_ADVICE) as error:
@@ -63,40 +64,42 @@ def traced(name: str, arguments: str, function: Callable[..., Any], *args: Any) 
         raise TypeError(
             f"{name} failed when traced with {arguments}: {type(error).__name__}: {error}"
         ) from error
+
+
+def program_of(function: Callable[..., Any], *args: Any) -> tuple[Program, PyTree]:
+    """`traced`, with errors left as they are."""
+    staged = _staged(function, args)
+    if _has_stale_constants(staged.jaxpr):
+        del staged
+        jax.clear_caches()
+        gc.collect()
+        staged = _staged(function, args)
+    lowered = lower(staged)
     shapes = jax.tree.map(lambda out: jax.ShapeDtypeStruct(out.shape, out.dtype), lowered.out_info)
-    return lowered.as_text(), shapes
+    return Program.of(staged.jaxpr, lowered.as_text()), shapes
 
 
 def _staged(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    """JAX 0.10 reuses its converted copy of a NumPy array in any precision while a cached trace holds it.
+    with tracing_afresh():
+        return jax.jit(lambda *given: function(*given), keep_unused=True).trace(*args)
 
-    That gives float32 digits under float64, or a program that does not compile.
+
+def _has_stale_constants(program: Any) -> bool:
+    """JAX converts a NumPy array once, and reuses that copy for as long as any cached trace holds it.
+
+    It does so after the array is changed in place, and in JAX 0.10 after a change of precision too.
     """
-    staged = jax.jit(lambda *inputs: function(*inputs)).trace(*args)
-    if not _closes_over_numpy(staged.jaxpr):
-        return staged
-    _converted_to.add(checks.float_type())
-    if len(_converted_to) == 1:
-        return staged
-    del staged
-    jax.clear_caches()
-    _converted_to.clear()
-    return _staged(function, args)
+    shapes = {constant.shape for constant in jaxprs.constants(program) if isinstance(constant, np.ndarray)}
+    if not shapes:
+        return False
+    # A copy does not say what it was made from, but JAX has a weak reference to each such array.
+    referents = [reference() for reference in gc.get_objects() if type(reference) is weakref.ref]
+    return any(_is_stale(array) for array in referents if type(array) is np.ndarray and array.shape in shapes)
 
 
-def _closes_over_numpy(program: Any) -> bool:
-    programs = [program, *filter(None, map(jaxprs.called, jaxprs.equations(program.jaxpr)))]
-    return any(not isinstance(constant, Array) for each in programs for constant in each.consts)
-
-
-def fingerprint(*programs: str) -> str:
-    """JAX caches by a function's identity. As a static field, this shows it a changed global."""
-    return hashlib.sha256("".join(programs).encode()).hexdigest()
-
-
-def described(tree: PyTree) -> PyTree:
-    """Each leaf's type and shape, in words."""
-    return jax.tree.map(
-        lambda leaf: f"{leaf.dtype}{list(leaf.shape)}" if hasattr(leaf, "shape") else type(leaf).__name__,
-        tree,
-    )
+def _is_stale(array: np.ndarray) -> bool:
+    if array.dtype.kind not in "fiuc":
+        return False
+    current = array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
+    copies = jaxprs.constants(jax.make_jaxpr(lambda: lax.add(array, array))())
+    return any(np.asarray(copy).tobytes() != current.tobytes() for copy in copies)

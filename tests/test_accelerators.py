@@ -33,7 +33,7 @@ def programs(dim):
         "sobol": partial(sobol.play_span, course, stage(past), *span, net, np.int32(64), effort),
         "check": partial(sobol.check_span, course, stage(past), *span, net, effort, np.int32(1)),
         "law": partial(
-            law.play_span, course, stage(Table.empty(problem.loss, 33)), *span, law.noise_levels(8)
+            law.play_span, course, stage(Table.empty(problem.loss, side=33)), *span, law.noise_levels(8)
         ),
     }
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import ftpl_jax as fj
 from tests.helpers import linear, simulate, squared
@@ -158,6 +159,40 @@ def test_an_array_that_the_loss_closes_over_follows_the_precision():
     with jax.enable_x64(True):
         (actions,), _ = played(problem.checked(), fj.OGD(1.0))
     np.testing.assert_allclose(actions[1], -weights, rtol=1e-14)
+
+
+DAYS = np.array([20240101, 20240102, 20240103])
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (DAYS[:, None] * 1.0, r"whole number 20240101 at index \[0, 0\], which float32 would round"),
+        (pd.DataFrame({"day": DAYS, "x": [0.1, 0.2, 0.6]}), "20240101 in column 'day'"),
+        (DAYS[:, None], "turns a whole number of the data or context into a real one.* in round 1"),
+    ],
+)
+def test_whole_numbers_that_the_precision_would_round_are_refused(data, message):
+    def loss(x, z):
+        return x[0] * (z[0] - 20240100.0)
+
+    with pytest.raises(ValueError, match=f"{message}.*enable_x64"):
+        fj.Problem(loss, BOX, data)
+    with jax.enable_x64(True):
+        problem = fj.Problem(loss, BOX, data)
+        assert problem.round_loss(problem.adversary.data[0])(jnp.ones(2)) == 1
+
+
+def test_large_numbers_that_lose_no_meaning_are_taken():
+    by_day = fj.Problem(lambda x, day: x[0] * (day % 100), BOX, DAYS)
+    assert by_day.round_loss(DAYS[2])(jnp.ones(2)) == 3
+    sized = fj.Problem(lambda x, z, scale: x[0] * z / scale, BOX, [123456789.0, 0.5e11 + 0.5], context=1e11)
+    assert sized.round_loss(sized.adversary.data[1])(jnp.ones(2)) == pytest.approx(0.5)
+
+
+def test_a_sparse_matrix_is_data():
+    problem = fj.Problem(lambda x, z: z[1] * x @ z[0], BOX, (scipy.sparse.eye_array(3, 2).tocsr(), [1, 2, 3]))
+    assert problem.adversary.data[0].tolist() == [[1, 0], [0, 1], [0, 0]]
 
 
 def logarithm(x, z):

@@ -25,6 +25,12 @@ import functools
 from jax._src.lib import _jax
 _jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
 """
+SLOW_HERE = """
+import time
+from ftpl_jax.studies.store import StoredLedger
+stored, pauses = StoredLedger._stored, iter([8])
+StoredLedger._stored = lambda *arguments: time.sleep(next(pauses, 0)) or stored(*arguments)
+"""
 FAILS_HERE = """
 from ftpl_jax.studies.store import StoredLedger
 stored, first = StoredLedger._stored, []
@@ -97,3 +103,11 @@ def test_a_cell_that_fails_in_one_process_fails_in_both_and_stops_no_other(alone
     for status, error in map(finish, pair(place, prelude=FAILS_HERE)):
         assert (status, "1 cell failed" in error, "out of luck" in error) == (1, True, True), error
     assert_agree(place, {"perturbed, eta=0.5": alone["perturbed, eta=0.5"]})
+
+
+def test_a_process_waits_for_a_slow_one_beyond_the_limit_that_xla_has(alone, tmp_path, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_collective_timeout_seconds=2")  # in place of 30 minutes
+    place = Workplace(tmp_path / "two", LONGER)
+    for status, error in map(finish, pair(place, prelude=SLOW_HERE)):
+        assert status == 0, error
+    assert_agree(place, alone)

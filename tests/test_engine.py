@@ -67,7 +67,7 @@ def test_chunks_shrink_to_fit_the_memory_budget(monkeypatch):
     np.testing.assert_array_equal(batched(np.arange(50, dtype=np.uint32))[:, 0], np.arange(50))
 
 
-def test_new_data_and_rates_trace_no_learner_again():
+def test_new_data_and_rates_compile_no_learner_again(caplog):
     class Counted(fj.FTPL):
         def act(self, state, past, key):
             traces.append(None)
@@ -76,8 +76,10 @@ def test_new_data_and_rates_trace_no_learner_again():
     traces = []
     simulate(wells_problem(), Counted(2.0), 4)
     first = len(traces)
-    simulate(wells_problem(-CENTRES), Counted(0.5), 4, key=9)
-    assert len(traces) == first > 0
+    with jax.log_compiles():
+        simulate(wells_problem(-CENTRES), Counted(0.5), 4, key=9)
+    assert len(traces) == first + 1  # for its fingerprint
+    assert "XLA compilation" not in caplog.text
 
 
 def test_a_global_that_the_loss_reads_is_never_stale():

@@ -74,7 +74,9 @@ def test_a_guess_is_its_function_alone_and_added_to_a_table(guess, expected):
         added = guess.added_to(state, past).evaluate(jnp.asarray(LINE[None]), "values")[0]
         return (guess.update(state, PROBLEM.round_loss(z)), past.add(z)), (alone, added)
 
-    alone, added = jax.lax.scan(step, (guess.init(PROBLEM.setting), Table.empty(PROBLEM.loss, 201)), DATA)[1]
+    alone, added = jax.lax.scan(
+        step, (guess.init(PROBLEM.setting), Table.empty(PROBLEM.loss, side=201)), DATA
+    )[1]
     np.testing.assert_allclose(alone, expected, atol=1e-5)
     np.testing.assert_allclose(added, np.cumsum(LOSSES, 0) - LOSSES + expected, atol=2e-5)
 

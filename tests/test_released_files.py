@@ -4,7 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
+import optax
 import pytest
 from numpy.testing import assert_allclose
 
@@ -63,6 +65,33 @@ def test_the_commands_read_a_folder(name, shown, tmp_path, capsys):
     assert shown in capsys.readouterr().out
     assert main(["report", str(folder)]) == 0
     assert shown in (folder / "report.html").read_text("utf-8")
+
+
+def test_running_a_folder_again_names_the_version_and_changes_nothing(tmp_path, capsys):
+    folder = shutil.copytree(STORED / "study", tmp_path / "study")
+    assert main(["run", str(folder / "study.toml"), "--out", str(folder)]) == 1
+    assert "another version of ftpl_jax, 0.1.0" in capsys.readouterr().err
+    for path in (STORED / "study").rglob("*.*"):
+        assert (folder / path.relative_to(STORED / "study")).read_bytes() == path.read_bytes()
+
+
+@pytest.mark.skipif(jax.__version__ != "0.10.1", reason="a checkpoint is known by its version's programs")
+def test_a_trainings_checkpoints_are_used(tmp_path):
+    folder = shutil.copytree(STORED / "checkpoints", tmp_path / "checkpoints")
+    before = {path: path.stat().st_ino for path in folder.iterdir()}
+    training = fj.training.train(
+        lambda x, y: (x - y) ** 2,
+        jax.random.normal,
+        [1.0, 2.0, 0.5, 1.5],
+        {"sgd": optax.sgd, "adam": optax.adam},
+        rates=[0.25],
+        steps=4,
+        seeds=2,
+        held_out=[1.0],
+        directory=folder,
+    )
+    np.testing.assert_array_equal(training.data.loss, NUMBERS["training"]["loss"])
+    assert {path: path.stat().st_ino for path in folder.iterdir()} == before
 
 
 def test_a_training_opens():

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import ftpl_jax as fj
+from ftpl_jax.cli import main
 from ftpl_jax.engine.ledger import Ledger
 from ftpl_jax.studies import run
 from ftpl_jax.studies.folder import Folder
@@ -162,6 +163,43 @@ def test_overwriting_replaces_what_changed_and_no_file_of_the_users(finished, un
     assert len(computed) == 3000
     assert finished.numbers()["perturbed, eta=2"] != unbroken.numbers()["perturbed, eta=2"]
     assert (finished.out / "results" / "notes.txt").read_text() == "mine"
+
+
+def test_no_file_of_the_users_is_taken_for_the_commands(finished):
+    chunks = next(finished.out.glob("chunks/*"))
+    names = ["thesis.unfinished.docx", "results/a.unfinished", "gap.csv", "report.html", ".lock"]
+    mine = [*(finished.out / name for name in names), chunks / "notes.unfinished.txt"]
+    for path in mine:
+        path.write_text("mine")
+    finished.write_data(-SLOPES)
+    assert finished.run("--overwrite") == 0
+    assert main(["report", str(finished.out)]) == 1
+    assert [path.read_text() for path in mine] == ["mine"] * len(mine)
+    assert list(chunks.iterdir()) == mine[-1:]
+
+
+@pytest.mark.parametrize(
+    ("typo", "message"),
+    [("self.plcae", "Nothing was changed"), ("self.place * jnp.nan", "come back if you undo")],
+)
+def test_overwriting_with_a_broken_learner_loses_nothing(tmp_path, computed, capsys, typo, message):
+    place = Workplace(tmp_path, STUDY + '[learners.own]\nkind = "own.py:Still"')
+    (tmp_path / "shift.txt").write_text("0.5")
+    (tmp_path / "own.py").write_text(OWN)
+    assert place.run() == 0
+    numbers, chunks, results = place.numbers(), place.chunks(), set(place.out.glob("results/*"))
+
+    (tmp_path / "own.py").write_text(OWN.replace("self.place", typo))
+    assert place.run("--overwrite") == 1
+    assert (place.chunks(), set(place.out.glob("results/*"))) == (chunks, results)
+    assert message in capsys.readouterr().err
+    # A study that has begun shows no result of an earlier one as its own.
+    assert ("own" in place.numbers()) == (len(place.rows()) == 3) == (typo == "self.plcae")
+
+    (tmp_path / "own.py").write_text(OWN)
+    computed.clear()
+    assert place.run() == 0
+    assert (place.numbers(), computed) == (numbers, [])
 
 
 def test_a_summary_that_no_study_wrote_is_kept(tmp_path, capsys):

@@ -3,9 +3,12 @@
 import dataclasses
 import itertools
 import signal
+import subprocess
+import sys
 import threading
 import types
 from functools import partial
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -130,7 +133,7 @@ def test_each_seed_has_its_own_draws_and_an_interrupted_study_goes_on_exactly(
     assert sum(steps_taken) == 4 * 12
 
 
-def test_a_crash_leaves_the_last_checkpoint_and_a_damaged_one_is_named(tmp_path, monkeypatch, steps_taken):
+def test_a_crash_leaves_the_last_checkpoint_and_a_damaged_one_is_redone(tmp_path, monkeypatch, steps_taken):
     options, rows = {"optimizers": {"noisy": RANDOM["noisy"]}, "seeds": 1}, driver._rows
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(
@@ -142,8 +145,67 @@ def test_a_crash_leaves_the_last_checkpoint_and_a_damaged_one_is_named(tmp_path,
     assert resumed.data.identical(study(**options).data)
     (file,) = tmp_path.iterdir()
     file.write_bytes(file.read_bytes()[:100])
-    with pytest.raises(ValueError, match=f"{file.name} is damaged"):
-        study(directory=tmp_path, **options)
+    with pytest.warns(UserWarning, match=f"{file.name} is damaged"):
+        assert study(directory=tmp_path, **options).data.identical(resumed.data)
+
+
+def test_a_checkpoint_reaches_the_disk_before_it_takes_the_last_ones_place(tmp_path, monkeypatch):
+    events, replace = [], Path.replace
+    monkeypatch.setattr("os.fsync", lambda file: events.append("sync"))
+    monkeypatch.setattr(Path, "replace", lambda *paths: events.append("rename") or replace(*paths))
+    study(directory=tmp_path, optimizers={"sgd": optax.sgd}, seeds=1)
+    assert events == ["sync", "rename"]
+
+
+def test_checkpoints_that_cost_much_are_far_apart(tmp_path, monkeypatch):
+    """On this clock a step takes 1 second and a save 2."""
+    clock, saved_at, save, extend = [0], [], driver.save_strip, Run.extend
+
+    def slow_step(run, curves):
+        clock[0] += len(curves["loss"])
+        extend(run, curves)
+
+    def slow_save(strip, carry):
+        clock[0] += 2
+        saved_at.append(strip[0].step)
+        save(strip, carry)
+
+    monkeypatch.setattr(driver, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(Run, "extend", slow_step)
+    monkeypatch.setattr(driver, "save_strip", slow_save)
+    options = {"optimizers": {"sgd": optax.sgd}, "seeds": 1, "steps": 40, "batches": [TARGETS[0]] * 40}
+    study(directory=tmp_path, checkpoint_seconds=1, **options)
+    assert saved_at == [1, 19, 37, 40]
+
+
+SIGNALLED = """
+import os, sys, optax, ftpl_jax as fj
+
+def watch(event, details):
+    if event == "os.rename" and str(details[1]).endswith(".npz") and int(sys.argv[2]):
+        number, sys.argv[2] = int(sys.argv[2]), 0
+        os.kill(os.getpid(), number)
+
+sys.addaudithook(watch)
+fj.training.train(
+    lambda x, y: (x - y) ** 2, lambda key: 0.0, [1.0] * 5000, {"sgd": optax.sgd},
+    rates=[0.1], steps=5000, seeds=1, directory=sys.argv[1], checkpoint_seconds=0,
+)
+"""
+
+
+@pytest.mark.slow
+def test_sigterm_leaves_a_checkpoint_and_the_draft_of_a_kill_is_removed(tmp_path):
+    def left_after(number):
+        ended = subprocess.run([sys.executable, "-c", SIGNALLED, tmp_path, str(int(number))], check=False)
+        assert ended.returncode == -number
+        return sorted(path.suffix for path in tmp_path.iterdir())
+
+    assert left_after(signal.SIGTERM) == [".npz"]
+    for path in tmp_path.iterdir():
+        path.unlink()
+    assert left_after(signal.SIGKILL) == [".unfinished"]
+    assert left_after(0) == [".npz"]
 
 
 def scaled_loss(last):
@@ -179,6 +241,11 @@ def test_runs_too_large_to_share_the_memory_take_turns(monkeypatch):
     )
     study(memory=1)
     assert events == ["in", "out"] * 2
+
+
+def test_whole_numbers_that_float32_would_round_are_refused():
+    with pytest.raises(ValueError, match="batches has the whole number 20240101"):
+        study(batches=[np.full(3, 20240101.0)], steps=1)
 
 
 def test_x64_reaches_the_workers():

@@ -9,8 +9,8 @@ from jax import Array
 from ftpl_jax import checks
 from ftpl_jax.adversaries.base import Adversary
 from ftpl_jax.components import Component, PyTree, static
+from ftpl_jax.fingerprints import described
 from ftpl_jax.setting import Setting
-from ftpl_jax.tracing import described
 
 
 class Fixed(Adversary):

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from ftpl_jax.compiler import jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative.objective import Ranges
 from ftpl_jax.cumulative.summation import over_blocks
@@ -15,7 +16,7 @@ from ftpl_jax.intervals import Interval, arithmetic, enclose
 _BLOCK = 16
 
 
-@jax.jit
+@jit
 def ranges_over_boxes(terms: Terms, low: Array, centre: Array, high: Array) -> Ranges:
     """Boxes and their centres are columns."""
     block = min(_BLOCK, terms.longest_block)

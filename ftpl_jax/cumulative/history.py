@@ -1,13 +1,14 @@
 """The cumulative loss, kept as the list of past rounds."""
 
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from ftpl_jax import checks
+from ftpl_jax.compiler import jit
 from ftpl_jax.components import PyTree, static
 from ftpl_jax.cumulative import summation
 from ftpl_jax.cumulative.bounds import ranges_over_boxes
@@ -56,7 +57,7 @@ class History(Past):
         """Whether the sum is finite at the candidates in general position: not the centre, edge or data."""
         return jnp.isfinite(self.pool_sums.total[2 : self.spread : 2]).all()
 
-    @jax.jit
+    @jit
     def add(self, z: PyTree, weight: Array | float = 1.0) -> Self:
         z = self.terms.conformed(z)
         past, point = super().add(z, weight), as_point(self.domain, z)
@@ -107,8 +108,8 @@ class History(Past):
         return self._with(pool=pool, pool_sums=sums)
 
 
-@jax.jit
-def _empty(setting: Setting, unit: Array) -> History:
+@jit
+def _empty(setting: Setting, unit: Any) -> History:
     domain, spread = setting.domain, unit.shape[1]
     holds_points = jax.eval_shape(as_point, domain, setting.z_shapes) is not None
     room_for_data = jnp.tile(domain.middle[:, None], spread // 4 * holds_points)

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ftpl_jax.compiler import jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import programs
 from ftpl_jax.cumulative.compensated import RunningSum
@@ -36,8 +37,8 @@ class _Term(NamedTuple):
     traits: programs.Traits
 
 
-@partial(jax.jit, static_argnames=("wanted", "own_data"))  # traced once, however often vmap revisits it
-def weighted_sum(terms: Terms, points: Array, wanted: Wanted, own_data: bool = False) -> Sums:
+@partial(jit, static=("wanted", "own_data"))  # traced once, however often vmap revisits it
+def weighted_sum(terms: Terms, points: Array, *, wanted: Wanted, own_data: bool = False) -> Sums:
     """Values and gradients at the columns of `points`. `own_data` says that `vmap` maps the data too."""
     term = _prepare(terms.loss, points[:, 0], terms.latest, wanted)
     (dim, count), traits = points.shape, term.traits

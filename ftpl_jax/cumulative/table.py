@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ftpl_jax.compiler import jit
 from ftpl_jax.components import PyTree, static
 from ftpl_jax.cumulative import summation
 from ftpl_jax.cumulative.compensated import RunningSum
@@ -31,8 +32,8 @@ class Table(Past):
     side: int = static()
 
     @staticmethod
-    @partial(jax.jit, static_argnames="side")
-    def empty(loss: Loss, side: int) -> "Table":
+    @partial(jit, static=("side",))
+    def empty(loss: Loss, *, side: int) -> "Table":
         axes = jnp.linspace(*loss.domain.bounds, side, axis=1)
         nodes = jnp.stack(jnp.meshgrid(*axes, indexing="ij")).reshape(len(axes), -1)
         return Table(jnp.int32(0), loss, nodes, RunningSum.zeros(nodes.shape[1:]), side)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from functools import cache, partial
+from functools import lru_cache, partial
 from queue import SimpleQueue
 from threading import Lock
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ftpl_jax.compiler import calls_library, tuned_jit
+from ftpl_jax.compiler import Compiled, compiled, tuned_jit
 from ftpl_jax.components import PyTree
 
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 256, 16384
@@ -38,38 +38,38 @@ class Batched:
         row: PyTree = _SEED,
     ) -> None:
         self._function, self._arguments, self._row, self.width = function, arguments, row, width
-        self._by_device: dict[Any, tuple[Any, Any]] = {}
+        self._by_device: dict[Any, tuple[Compiled, PyTree]] = {}
         device = jax.local_devices()[0]
         while True:
             self._by_device[device] = self._compile(device)
-            memory = self._by_device[device][0].memory_analysis()
-            excess = (memory.temp_size_in_bytes + memory.output_size_in_bytes) // _budget(device)
+            executable = self._by_device[device][0].executable
+            excess = executable.working_bytes // _budget(device)
             if not excess or self.width == 1:
                 break
             self.width = max(self.width >> int(excess).bit_length(), 1)
-        self._turn = _LIBRARY_LOCK if calls_library(self._by_device[device][0].as_text()) else nullcontext()
+        self._turn = _LIBRARY_LOCK if executable.program.calls_library else nullcontext()
 
     def __call__(self, rows: PyTree, device: Any = None) -> PyTree:
         """The results as NumPy arrays, with the rows in front."""
         device = device or jax.local_devices()[0]
         if device not in self._by_device:
             self._by_device[device] = self._compile(device)
-        (compiled, arguments), count = self._by_device[device], len(jax.tree.leaves(rows)[0])
+        (chunk, arguments), count = self._by_device[device], len(jax.tree.leaves(rows)[0])
 
         def batch(first: int) -> PyTree:
             chosen = np.minimum(first + np.arange(self.width), count - 1)
             with self._turn:
-                results = compiled(arguments, jax.tree.map(lambda leaf: leaf[chosen], rows))
+                results = chunk(arguments, jax.tree.map(lambda leaf: leaf[chosen], rows))
                 return jax.tree.map(lambda leaf: np.asarray(leaf)[: count - first], results)
 
         return joined([batch(first) for first in range(0, count, self.width)])
 
-    def _compile(self, device: Any) -> tuple[Any, Any]:
+    def _compile(self, device: Any) -> tuple[Compiled, PyTree]:
         arguments = jax.device_put(self._arguments, device)
         rows = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct((self.width, *leaf.shape), leaf.dtype), self._row
         )
-        return tuned_jit(_mapped(self._function), device.platform).lower(arguments, rows).compile(), arguments
+        return compiled(_mapped(self._function), device.platform, arguments, rows), arguments
 
 
 def chunk_width(seeds: int, reread_bytes: int = 0) -> int:
@@ -153,7 +153,7 @@ def _budget(device: Any) -> int:
     )
 
 
-@cache
+@lru_cache(maxsize=64)
 def _mapped(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
     def chunk(arguments: tuple[Any, ...], rows: PyTree) -> PyTree:
         return jax.vmap(lambda row: function(*arguments, row))(rows)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ftpl_jax.compiler import jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.history import as_point
@@ -62,7 +63,7 @@ def lipschitz_source(problem: Problem) -> str:
     return "estimated from sampled gradients" + (" in a pilot run" if problem.adversary.adaptive else "")
 
 
-@jax.jit
+@jit
 def _on_drawn_sequence(problem: Problem, key: Array, seed: int) -> Array:
     return _steepest_gradient(problem, draw_sequence(problem, key, seed))
 

@@ -12,10 +12,12 @@ from jax import Array, lax
 
 from ftpl_jax import checks
 from ftpl_jax.adversaries import Adversary
+from ftpl_jax.compiler import jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History, Objective
 from ftpl_jax.cumulative.pool import probe_points
 from ftpl_jax.domains import Domain, Finite
+from ftpl_jax.engine.learner_code import LearnerCode
 from ftpl_jax.engine.ledger import Rows
 from ftpl_jax.engine.lipschitz import setting_for
 from ftpl_jax.engine.streams import pilot_key
@@ -72,6 +74,7 @@ class Player(Adversary):
             learner = _default_learner(problem)
         checks.instance("a player's learner", learner, Learner, "fj.FTPL()")
         learner = learner.checked(problem.setting)
+        problem = problem._with_code(LearnerCode().fingerprint(problem, learner))
         return cls(problem, learner, setting_for(problem, learner, key), History.empty(problem, _CANDIDATES))
 
     def init(self, setting: Setting, learner: Any, key: Array) -> tuple[PyTree, History, Array]:
@@ -107,7 +110,7 @@ def _default_learner(problem: Problem) -> Learner:
     return learner._with(eta=eta / math.sqrt(domain.dim * problem.rounds))
 
 
-@jax.jit
+@jit
 def _typical_range(problem: Problem) -> Array:
     own, others = probe_points(problem.domain), probe_points(problem.loss.context, _SAMPLED_ROUNDS)
     table = jax.vmap(jax.vmap(problem.loss.at_vector, (1, None)), (None, 1))(own, others)

@@ -16,6 +16,7 @@ from ftpl_jax.engine.rounds import checkpoints, outside, play
 from ftpl_jax.engine.streams import root_key
 from ftpl_jax.games.players import Player, Side
 from ftpl_jax.games.solution import Solution, Strategy
+from ftpl_jax.interrupts import interruptible
 from ftpl_jax.learners import Learner
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.results.faults import raise_first_fault
@@ -36,6 +37,7 @@ class Game(NamedTuple):
         return solve(self.payoff, self.x_domain, self.y_domain, **options)
 
 
+@interruptible()
 def solve(
     payoff: Callable[[PyTree, PyTree], Any],
     x_domain: Domain,

@@ -17,7 +17,6 @@ from ftpl_jax.losses import Loss, OfAction, RoundLoss
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.oracles.multistart import default_oracle
 from ftpl_jax.setting import Setting
-from ftpl_jax.tracing import fingerprint
 
 
 class LeaderInfo(NamedTuple):
@@ -101,7 +100,7 @@ class FTRL(Rated, Leader):
         if self.regulariser is None:
             return super().checked(setting)
         program = Loss(OfAction(self.regulariser, "the regulariser"), setting.domain).program(None)
-        return super().checked(setting)._with(_fingerprint=fingerprint(program))
+        return super().checked(setting)._with(_fingerprint=program.fingerprint)
 
     def tuned_rate(self, setting: Setting, rounds: int) -> Array:
         return descent_rate(setting, rounds)

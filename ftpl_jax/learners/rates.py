@@ -13,7 +13,7 @@ from ftpl_jax import checks
 from ftpl_jax.components import Component, static
 from ftpl_jax.learners.base import Learner
 from ftpl_jax.setting import Setting
-from ftpl_jax.tracing import fingerprint, traced
+from ftpl_jax.tracing import traced
 
 _SOURCES = {
     "given": "given",
@@ -35,7 +35,7 @@ class Rule(Component):
     def __post_init__(self) -> None:
         if callable(self.choice):
             program, _ = traced("the schedule", "the round's number", self.at, np.int32(1))
-            self._set(_fingerprint=fingerprint(program))
+            self._set(_fingerprint=program.fingerprint)
 
     def at(self, round_number: Array) -> Array:
         assert callable(self.choice)

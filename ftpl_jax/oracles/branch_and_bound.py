@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from ftpl_jax import checks
+from ftpl_jax.compiler import jit
 from ftpl_jax.components import static
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.objective import Ranges
@@ -75,7 +76,7 @@ class BranchAndBound(Oracle):
     def evaluations(self) -> int:
         return self.boxes
 
-    @jax.jit
+    @jit
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         found = default_oracle().solve(objective, sigma, key)
         if found.lower_bound is not None:
@@ -86,7 +87,7 @@ class BranchAndBound(Oracle):
             warnings.warn(f"nothing is proved: {error}; state lipschitz or smoothness", stacklevel=1)
             return found
 
-    @jax.jit
+    @jit
     def prove(self, objective: Objective, sigma: Array | None, found: Minimum) -> Minimum:
         """Bound the minimum from below, and improve on `found` if a box's centre does."""
         domain = objective.domain

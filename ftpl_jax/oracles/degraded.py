@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ftpl_jax import checks
+from ftpl_jax.compiler import jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.descent import tilt, where
@@ -41,7 +42,7 @@ class Degraded(Oracle):
     def evaluations(self) -> int:
         return self.exact.evaluations + _RAYS * _BISECTIONS
 
-    @jax.jit
+    @jit
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         domain, (exact_key, ray_key) = objective.domain, jax.random.split(key)
         best = self.exact.solve(objective, sigma, exact_key)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ftpl_jax import checks
+from ftpl_jax.compiler import jit
 from ftpl_jax.components import Component, PyTree, static
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.domains import Finite
@@ -40,7 +41,7 @@ class Grid(Oracle):
     def __post_init__(self) -> None:
         checks.whole("points", self.points, least=2)
 
-    @jax.jit
+    @jit
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         domain = objective.domain
         if isinstance(domain, Finite):
@@ -69,7 +70,7 @@ class Linear(Oracle):
 
     evaluations = 2
 
-    @jax.jit
+    @jit
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         domain = objective.domain
         tilted = tilt(objective, sigma)

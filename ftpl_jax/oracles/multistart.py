@@ -8,6 +8,7 @@ import optax
 from jax import Array, lax
 
 from ftpl_jax import checks
+from ftpl_jax.compiler import jit
 from ftpl_jax.components import PyTree, static
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.domains import Finite
@@ -78,7 +79,7 @@ class MultiStart(Oracle):
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         return self.solve_from(objective.domain.middle, objective, sigma, key)
 
-    @jax.jit
+    @jit
     def solve_from(self, last: Array, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         if isinstance(objective.domain, Finite):
             return Grid().solve(objective, sigma, key)

@@ -6,20 +6,23 @@ from typing import Any
 import jax
 import numpy as np
 
-from ftpl_jax import checks
+from ftpl_jax import checks, outlines
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.domains import Domain
+from ftpl_jax.interrupts import interruptible
 from ftpl_jax.losses import OfAction
 from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.branch_and_bound import BranchAndBound, trusted_bound
 from ftpl_jax.oracles.certify import affordable_proof
 from ftpl_jax.oracles.multistart import MultiStart, Trace
+from ftpl_jax.oracles.oracle_code import oracle_fingerprint
 from ftpl_jax.problem import Problem
 
 _DEFAULT = MultiStart(starts=128, steps=50, polish=1000, passes=17)
 
 
+@interruptible()
 def minimize(
     fn: Callable[[PyTree], Any],
     domain: Domain,
@@ -47,7 +50,7 @@ def minimize(
     prover = None if lipschitz is None else BranchAndBound(lipschitz=lipschitz)
     if prover and isinstance(search, BranchAndBound):
         search = search._with(lipschitz=prover.lipschitz)
-    objective = _as_objective(fn, domain, key)
+    objective = _as_objective(fn, domain, oracle, key)
     found = search.solve(objective, None, jax.random.key(key))
     if not np.isfinite(found.value):
         raise ValueError(
@@ -63,6 +66,7 @@ def minimize(
     return Minimum(found.point, value, float(trusted_bound(found.lower_bound, value)))
 
 
+@interruptible()
 def trace(fn: Callable[[PyTree], Any], domain: Domain, oracle: MultiStart, *, key: int = 0) -> Trace:
     """Each point that `oracle`'s descents try on `fn`, and its value, by step and start.
 
@@ -71,9 +75,11 @@ def trace(fn: Callable[[PyTree], Any], domain: Domain, oracle: MultiStart, *, ke
         (21, 8)
     """
     checks.instance("oracle", oracle, MultiStart, "fj.oracles.MultiStart()")
-    return oracle.trace(_as_objective(fn, domain, key), None, jax.random.key(key))
+    return oracle.trace(_as_objective(fn, domain, oracle, key), None, jax.random.key(key))
 
 
-def _as_objective(fn: Callable[[PyTree], Any], domain: Domain, key: int) -> History:
+def _as_objective(fn: Callable[[PyTree], Any], domain: Domain, oracle: Oracle | None, key: int) -> History:
     problem = Problem(OfAction(fn, "fn"), domain, data=np.zeros((1, 0)))
+    if not outlines.is_foreign(oracle):  # the user's own is called as it is, and need not be traceable
+        problem = problem._with_code(oracle_fingerprint(problem, oracle))
     return History.empty(problem, 16384, checks.whole("key", key, least=0)).add(np.zeros(0))

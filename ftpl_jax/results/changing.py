@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ftpl_jax import memory
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.summation import one_round
@@ -20,6 +21,15 @@ _CANDIDATES = 512  # of each kind: spread over the domain, and best in one round
 _COARSE_CUTS, _FINE_CUTS = 12, 48
 _PASSES = 3
 _ROUNDS_AT_ONCE = 16
+_BYTES_PER_PAIR = 128  # of levels, in the segments and the costs
+
+
+def switch_budgets(switches: int, rounds: int) -> np.ndarray:
+    """The numbers of changes to measure. T - 1 are all that anyone can use."""
+    levels = min(switches + 1, rounds)
+    # Each level has a cost for every column of a pool that grows with the levels, and a record of each round.
+    memory.check(levels * (_BYTES_PER_PAIR * levels + 8 * rounds), f"switches={switches}", "ask for fewer")
+    return np.arange(levels)
 
 
 def least_changing(setting: Setting, key: Array, budgets: Array, sequence: PyTree) -> tuple[Array, Array]:

@@ -23,8 +23,9 @@ from ftpl_jax.oracles import BranchAndBound, Minimum, MultiStart, Oracle
 from ftpl_jax.oracles.branch_and_bound import trusted_bound
 from ftpl_jax.oracles.certify import Proof, affordable_proof
 from ftpl_jax.oracles.multistart import default_oracle, stronger_than
+from ftpl_jax.oracles.oracle_code import oracle_fingerprint
 from ftpl_jax.problem import Problem
-from ftpl_jax.results.changing import least_changing
+from ftpl_jax.results.changing import least_changing, switch_budgets
 
 _CPU_WIDTH, _ACCELERATOR_WIDTH = 16, 1024  # sequences in a batch
 
@@ -58,9 +59,11 @@ class Comparator:
         key: Array,
         switches: int | None = None,
     ) -> None:
+        problem = problem._with_code(oracle_fingerprint(problem, oracle))
         one_sequence, dim = problem.adversary.one_sequence, problem.domain.dim
         self.oracle, earlier = (oracle, oracle) if oracle else _default_searches(learners, one_sequence, dim)
-        self._setting, self._budgets = problem.setting, None if switches is None else np.arange(switches + 1)
+        self._setting = problem.setting
+        self._budgets = None if switches is None else switch_budgets(switches, problem.rounds)
         wide = one_sequence and problem.rounds <= 2**16 and dim > 1 and not isinstance(problem.domain, Finite)
         # A pool per seed is dear. Two dimensions need no more, and in many no pool is dense.
         empty = History.empty(problem, 16384 if wide else 4096 if one_sequence or 2 < dim < 8 else 1024)

@@ -65,6 +65,11 @@ class Comparison(Mapping[str, Result]):
             plots.bound_curves(curves, result.checkpoints, ax, average)
         return ax
 
+    def save(self, path: str | Path) -> None:
+        """Write all the results to one NetCDF file, which `fj.load` and `xarray.open_datatree` read."""
+        results = {name: result.to_xarray() for name, result in self.items()}
+        storage.save(path, storage.as_tree(results, self._stored_settings()))
+
     def to_pandas(self) -> "pandas.DataFrame":
         """A row for each result, with its final regret and interval."""
         import pandas  # slow to import
@@ -83,6 +88,9 @@ class Comparison(Mapping[str, Result]):
 
     def _repr_html_(self) -> str:
         return as_html(self._table(), caption=self._notes(), header=True)
+
+    def _stored_settings(self) -> dict[str, Any] | None:
+        return None
 
     def _row(self, name: str) -> dict[str, Any]:
         result = self[name]
@@ -116,13 +124,3 @@ def _paired(one: Result, other: Result) -> Estimate:
     join = np.add if one.strata and other.strata else np.hypot
     mean, half = x.mean - y.mean, float(join(x.half_width, y.half_width))
     return Estimate(mean, float(join(x.stderr, y.stderr)), mean - half, mean + half)
-
-
-def load(path: str | Path) -> Result | Comparison:
-    """Read a result that `Result.save` wrote, or every result in the folder that `ftpl-jax run` wrote."""
-    if not Path(path).is_dir():
-        return Result(**storage.read(Path(path)))
-    results = [Result(**storage.read(file)) for file in sorted(Path(path).glob("results/*.nc"))]
-    if not results:
-        raise FileNotFoundError(f"{path} has no results/*.nc, so it is not the output of a study")
-    return Comparison({result.name: result for result in results})

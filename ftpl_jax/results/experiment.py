@@ -13,6 +13,7 @@ from jax import Array
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree
 from ftpl_jax.domains import Finite
+from ftpl_jax.engine.learner_code import LearnerCode
 from ftpl_jax.engine.ledger import Ledger, Rows, Work
 from ftpl_jax.engine.lipschitz import lipschitz_source, setting_for
 from ftpl_jax.engine.rounds import checkpoints
@@ -32,6 +33,7 @@ from ftpl_jax.results.methods.seeds import by_seeds
 from ftpl_jax.results.methods.sobol import by_sobol
 from ftpl_jax.results.options import Options
 from ftpl_jax.results.result import Result
+from ftpl_jax.results.storage import as_plain
 from ftpl_jax.setting import Setting
 
 _VERSIONS = {"ftpl_jax": version("ftpl-jax"), "jax": jax.__version__}
@@ -57,6 +59,7 @@ class Experiment:
         if switches is not None:
             checks.whole("switches", switches, least=0)
         self.problem, self.key, self.audit = problem.checked(), root_key(key), audit
+        self._code = LearnerCode()
         self._comparator_for = partial(
             Comparator, self.problem, oracle=comparator, key=self.key, switches=switches
         )
@@ -64,20 +67,25 @@ class Experiment:
         if self.comparator.shared:
             raise_first_fault(problem.rounds, 0, in_domain=self.comparator.shared["bad_loss"])
 
-    def prepare(self, learner: Learner) -> tuple[Learner, Setting]:
+    def met_by(self, learner: Learner) -> tuple[Problem, Learner]:
+        """The problem and the learner, both known by what the user's code does now."""
         learner = learner.checked(self.problem.setting)
-        setting = self._setting(learner, Ledger())
-        return self._with_effort(learner, setting, Ledger()), setting
+        return self.problem._with_code(self._code.fingerprint(self.problem, learner)), learner
+
+    def prepare(self, learner: Learner) -> tuple[Learner, Setting]:
+        problem, learner = self.met_by(learner)
+        setting = self._setting(problem, learner, Ledger())
+        return self._with_effort(problem, learner, setting, Ledger()), setting
 
     def run(self, name: str, given: Learner, options: Options, ledger: Ledger | None = None) -> Result:
         ledger, domain = ledger or Ledger(), self.problem.domain
-        given = given.checked(self.problem.setting)
-        setting = self._setting(given, ledger)
+        problem, given = self.met_by(given)
+        setting = self._setting(problem, given, ledger)
         described = self._described(given, setting)
-        run = Run(name, self.problem, given, setting, self.key, self.comparator, self.audit, options, ledger)
+        run = Run(name, problem, given, setting, self.key, self.comparator, self.audit, options, ledger)
         method = ledger.decided("method", partial(choose_method, run))
         if method["name"] == "seeds":
-            learner = self._with_effort(given, setting, ledger)
+            learner = self._with_effort(problem, given, setting, ledger)
             described |= learner.describe(setting)
             # A comparator per seed is a light search, which must keep ahead of the pilot's choice.
             own = None if self.comparator.shared else self._comparator_for([*self._learners, learner])
@@ -90,13 +98,14 @@ class Experiment:
         best = outcome.own_comparators or self.comparator.shared or {}
         described |= {"method": method["name"], "comparator": str(run.comparator.oracle)}
         asked = {} if options.tolerance is None else {"tolerance": float(options.tolerance)}
+        settings = described | asked | outcome.settings
         result = Result(
             name=name,
             checkpoints=checkpoints(self.problem.rounds),
             losses=outcome.losses,
             best_losses=best["best_losses"],
             best_action=domain.unflatten(best["best_point"]),
-            settings=described | asked | outcome.settings,
+            settings={name: as_plain(value) for name, value in settings.items()},
             audit=outcome.audit,
             actions=None if outcome.actions is None else domain.unflatten(outcome.actions),
             strata=outcome.strata,
@@ -106,24 +115,24 @@ class Experiment:
             warnings.warn(
                 f"{name}: the half-width is {result.total_loss.half_width:.2g}, above the tolerance. "
                 "What is left is rounding or the search's misses, which more draws do not shrink",
-                stacklevel=4,
+                stacklevel=5,
             )
         return result
 
-    def _setting(self, learner: Learner, ledger: Ledger) -> Setting:
+    def _setting(self, problem: Problem, learner: Learner, ledger: Ledger) -> Setting:
         def estimate() -> list[Any]:
-            setting = setting_for(self.problem, learner, self.key)
+            setting = setting_for(problem, learner, self.key)
             return [setting.lipschitz, np.asarray(setting.slopes).tolist()]
 
         lipschitz, slopes = ledger.decided("lipschitz", estimate)
-        return self.problem.setting._with(
+        return problem.setting._with(
             lipschitz=lipschitz, slopes=np.array(slopes) if np.ndim(slopes) else slopes
         )
 
-    def _with_effort(self, learner: Learner, setting: Setting, ledger: Ledger) -> Learner:
+    def _with_effort(self, problem: Problem, learner: Learner, setting: Setting, ledger: Ledger) -> Learner:
         if not (self.audit and isinstance(learner, Leader) and learner.oracle is None):
             return learner
-        pilot = partial(enough_effort, self.problem, learner, setting, self.key, self._least_loss)
+        pilot = partial(enough_effort, problem, learner, setting, self.key, self._least_loss)
         return learner._with(oracle=default_oracle(ledger.decided("effort", pilot)))
 
     def _least_loss(self, sequences: PyTree) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from ftpl_jax import checks
+from ftpl_jax.compiler import jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.domains import Domain, Finite
 from ftpl_jax.engine.rounds import checkpoints, draw_sequence
@@ -130,8 +131,8 @@ def _excess(problem: Problem, sequences: PyTree, marks: np.ndarray) -> tuple[np.
     return totals - totals.min(1, keepdims=True), np.asarray(points).T[totals.argmin(1)]
 
 
-@jax.jit
-def _between(problem: Problem, sequences: PyTree, points: Array, marks: Array) -> Array:
+@jit
+def _between(problem: Problem, sequences: PyTree, points: Array, marks: Any) -> Array:
     """The loss of the rounds from each mark to the next, as a mean over the sequences."""
     table = jax.vmap(jax.vmap(problem.loss.at_vector, (1, None)), (None, 0))
 

@@ -10,14 +10,17 @@ import numpy as np
 from jax import Array, lax
 
 from ftpl_jax import checks
+from ftpl_jax.compiler import jit
 from ftpl_jax.cumulative import History
 from ftpl_jax.engine.chunks import Batched, chunk_width, in_chunks
 from ftpl_jax.engine.lipschitz import setting_for
 from ftpl_jax.engine.rounds import draw_sequence
+from ftpl_jax.interrupts import interruptible
 from ftpl_jax.learners import FTPL
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.oracles.descent import tilt
 from ftpl_jax.oracles.multistart import stronger_than
+from ftpl_jax.oracles.oracle_code import oracle_fingerprint
 from ftpl_jax.problem import Problem
 from ftpl_jax.results import plots
 from ftpl_jax.results.display import as_html, as_table
@@ -77,6 +80,7 @@ class OracleBenchmark:
         return rows
 
 
+@interruptible()
 def benchmark_oracles(
     problem: Problem,
     oracles: Mapping[str, Oracle],
@@ -103,7 +107,8 @@ def benchmark_oracles(
     each, seeds = -(-checks.whole("solves", solves) // _STAGES), checks.whole("seeds", seeds)
     learners = {name: FTPL(eta, oracle=oracle) for name, oracle in oracles.items()}
     experiment = Experiment(problem, learners.values(), key, audit=False)
-    problem, root = experiment.problem, experiment.key
+    codes = [oracle_fingerprint(experiment.problem, oracle) for oracle in oracles.values()]
+    problem, root = experiment.problem._with_code("".join(codes)), experiment.key
     setting, pasts = setting_for(problem, FTPL(eta), root), _stages(problem, History.empty(problem), root)
     reference = max(
         (stronger_than(learner.search) for learner in learners.values()), key=lambda o: o.evaluations
@@ -133,7 +138,7 @@ def benchmark_oracles(
     return OracleBenchmark(scores)
 
 
-@jax.jit
+@jit
 def _stages(problem: Problem, past: History, key: Array) -> list[History]:
     sequence = draw_sequence(problem, key, 0)
 
@@ -150,7 +155,7 @@ def _solve(learner: FTPL, setting: Setting, past: History, key: Array, number: A
     return past.domain.flatten(action), info.sigma
 
 
-@jax.jit
+@jit
 def _values(past: History, solved: tuple[Array, Array]) -> Array:
     """Every oracle's points are valued by the same code, whatever it reported."""
     points, sigmas = solved

@@ -43,7 +43,8 @@ class Result:
         actions: With `record_actions=True`, every action, with leading axes `[seeds, rounds]`.
         strata: The estimate of the expected loss, where the method has a better one than the seeds' mean.
         dynamic_loss: With `switches=k`, the sum of each round's least loss.
-        switching_losses: With `switches=k`, the least total loss found with at most 0, 1, ..., k changes.
+        switching_losses: With `switches=k`, the least total loss found with at most 0, 1, ..., k changes,
+            and no further than T - 1.
 
     Where seeds have their own sequences, what concerns the comparators gets a leading seed axis.
     """
@@ -97,11 +98,12 @@ class Result:
     def switching_regret(self, switches: int | None = None) -> Estimate:
         """The expected regret against the best actions found that change at most so many times."""
         least = self._measured(self.switching_losses)
-        if switches is not None and checks.whole("switches", switches, least=0) >= least.shape[-1]:
-            raise ValueError(
-                f"this run measured up to {least.shape[-1] - 1} switches; pass switches={switches}"
-            )
-        return self._loss_less(least[..., -1 if switches is None else switches])
+        measured = least.shape[-1] - 1
+        asked = measured if switches is None else checks.whole("switches", switches, least=0)
+        usable = min(asked, self.rounds - 1)
+        if usable > measured:
+            raise ValueError(f"this run measured up to {measured} switches; pass switches={switches}")
+        return self._loss_less(least[..., usable])
 
     @cached_property
     def curve(self) -> Estimate:
@@ -177,7 +179,7 @@ class Result:
 
     def save(self, path: str | Path) -> None:
         """Write a NetCDF file that `fj.load` and xarray read."""
-        storage.write(Path(path), vars(self))
+        storage.save(path, self.to_xarray())
 
     def to_xarray(self) -> "xarray.Dataset":
         """Everything that is stored, and the regret curve with its interval."""

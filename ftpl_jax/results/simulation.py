@@ -5,6 +5,7 @@ from typing import Any
 
 from jax import Array
 
+from ftpl_jax.interrupts import interruptible
 from ftpl_jax.learners import Learner
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.problem import Problem
@@ -44,6 +45,7 @@ def simulate(
     return compare(problem, {name: learner}, seeds, tolerance, key, **options)[name]
 
 
+@interruptible()
 def compare(
     problem: Problem,
     learners: Mapping[str, Learner] | Sequence[Learner],
@@ -79,6 +81,7 @@ def compare(
     return Comparison({name: experiment.run(name, learner, options) for name, learner in named.items()})
 
 
+@interruptible()
 def prepare(problem: Problem, learner: Learner, key: int | Array = 0) -> tuple[Learner, Setting]:
     """The learner and setting as plain seeds fix them before play, for stepping by hand.
 

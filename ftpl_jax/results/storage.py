@@ -1,16 +1,17 @@
-"""The stored form of a result: NetCDF 3, format 1. docs/results.md describes it."""
+"""The stored form of a result, format 1, and of several together. docs/results.md describes them."""
 
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy.io import netcdf_file
 
 from ftpl_jax.components import PyTree
+from ftpl_jax.files import remove_abandoned_drafts
 from ftpl_jax.results.audit import Audit
+from ftpl_jax.results.formats import read_netcdf, write_netcdf
 from ftpl_jax.results.strata import Strata
 
 if TYPE_CHECKING:
@@ -19,12 +20,35 @@ if TYPE_CHECKING:
 FORMAT = 1
 _OPTIONAL = {"lower_bound": (), "dynamic_loss": (), "switching_losses": ("switches",)}
 
+Fields = dict[str, Any]  # of a `Result`
 
-def write(path: Path, fields: Mapping[str, Any]) -> None:
-    """Store a `Result`'s fields. The file appears whole or not at all."""
-    unfinished = path.with_name(path.name + ".part")
-    as_dataset(fields).to_netcdf(unfinished, engine="scipy", format="NETCDF3_64BIT")
-    unfinished.replace(path)
+
+class Collection(NamedTuple):
+    """A stored comparison. `settings` are a sweep's."""
+
+    results: dict[str, Fields]
+    settings: dict[str, dict[str, Any]] | None
+
+
+def save(path: str | Path, data: "xarray.Dataset | xarray.DataTree") -> None:
+    remove_abandoned_drafts(Path(path).parent)
+    write_netcdf(Path(path), data)
+
+
+def as_tree(results: Mapping[str, "xarray.Dataset"], settings: Mapping[str, Any] | None) -> "xarray.DataTree":
+    """A group for each result, under a root that has their final regrets."""
+    import xarray  # slow to import
+
+    finals = {
+        part: ("learner", [float(result[part][-1]) for result in results.values()])
+        for part in ("regret", "stderr", "low", "high")
+    }
+    description = _as_json({"names": list(results), "sweep": settings})
+    attributes = {"ftpl_jax_comparison_format": FORMAT, "description": description}
+    groups = {f"result_{number}": result for number, result in enumerate(results.values())}
+    return xarray.DataTree.from_dict(
+        {"/": xarray.Dataset(finals, {"learner": list(results)}, attributes), **groups}
+    )
 
 
 def as_dataset(fields: Mapping[str, Any]) -> "xarray.Dataset":
@@ -49,23 +73,41 @@ def as_dataset(fields: Mapping[str, Any]) -> "xarray.Dataset":
             values,
         )
     layout = _layout(fields["best_action"], len(per_seed))
-    description = json.dumps({"name": fields["name"], "settings": fields["settings"], "layout": layout})
+    description = _as_json({"name": fields["name"], "settings": fields["settings"], "layout": layout})
     attributes = {"ftpl_jax_format": FORMAT, "description": description}
     return xarray.Dataset(variables, {"round": fields["checkpoints"]}, attributes)
 
 
-def read(path: Path) -> dict[str, Any]:
-    """The fields of the `Result` stored at `path`."""
-    try:
-        with netcdf_file(path, mmap=False) as file:
-            version, description = int(file.ftpl_jax_format), json.loads(file.description)
-            arrays = {
-                name: v.data.astype(v.data.dtype.newbyteorder("=")) for name, v in file.variables.items()
-            }
-    except (TypeError, ValueError, AttributeError, IndexError) as error:
-        raise ValueError(f"{path} is not a whole ftpl_jax result file") from error
+def read(path: Path) -> Fields | Collection:
+    groups = read_netcdf(path)
+    attributes = groups["/"].attrs
+    version = attributes.get("ftpl_jax_format", attributes.get("ftpl_jax_comparison_format"))
+    if version is None:
+        raise ValueError(f"{path} is not a whole ftpl_jax result file")
     if version > FORMAT:
         raise ValueError(f"{path} has format {version}, and this ftpl_jax reads up to {FORMAT}; upgrade it")
+    if "ftpl_jax_format" in attributes:
+        return _fields(groups["/"])
+    description = json.loads(attributes["description"])
+    results = {name: _fields(groups[f"/result_{number}"]) for number, name in enumerate(description["names"])}
+    return Collection(results, description["sweep"])
+
+
+def as_plain(value: Any) -> Any:
+    """An array or a NumPy or JAX number as Python's own numbers. Anything else is left as it is."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic | jax.Array) else value
+
+
+def _as_json(description: Any) -> str:
+    """A user's learner may describe itself with any object, which must not cost the result."""
+    return json.dumps(
+        description, default=lambda thing: str(thing) if as_plain(thing) is thing else as_plain(thing)
+    )
+
+
+def _fields(stored: "xarray.Dataset") -> Fields:
+    description = json.loads(stored.attrs["description"])
+    arrays = {str(name): variable.values for name, variable in stored.variables.items()}
     layout = description["layout"]
     audit, strata = (
         {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from jax import Array
 
+from ftpl_jax.interrupts import interruptible
 from ftpl_jax.learners import Learner
 from ftpl_jax.problem import Problem
 from ftpl_jax.results import plots
@@ -70,10 +71,21 @@ class Sweep(Comparison):
             )
         return fit_exponent(horizons, [result.regret for result in self.values()])
 
+    def _stored_settings(self) -> dict[str, Any]:
+        """A value that is not a number or a text is stored as it prints, which is what `where` compares."""
+        return {
+            name: {
+                key: value if isinstance(value, Real | str | None) else _shown(value)
+                for key, value in cell.items()
+            }
+            for name, cell in self.settings.items()
+        }
+
     def _row(self, name: str) -> dict[str, Any]:
         return dict(self.settings[name]) | super()._row(name)
 
 
+@interruptible()
 def sweep(
     problem: Problem | Callable[..., Problem],
     learner: Learner | Callable[..., Learner],

@@ -13,9 +13,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from ftpl_jax import memory
 from ftpl_jax.engine.ledger import Ledger, Piece, Rows
 from ftpl_jax.results.display import as_table
-from ftpl_jax.studies import limits
 from ftpl_jax.studies.faults import blame
 from ftpl_jax.studies.folder import Folder
 from ftpl_jax.studies.plan import GameCell, load_plan
@@ -65,13 +65,13 @@ def _timed(piece: Piece, seconds: dict[tuple[str, int], float], device: Any) -> 
 
 
 def dry_run(path: Path, out: Path, overwrite: bool) -> Iterator[str]:
-    """Paragraphs to print. The last takes a while, since it comes from trials."""
+    """Paragraphs to print. The last two take a while, since they come from trials."""
     plan, folder = load_plan(path), Folder(out)
     stamps, failures = stamps_of(plan)
     if failures:
         raise ValueError("; ".join(f"{name}: {reason}" for name, reason in failures.items()))
     if not overwrite:
-        folder.check_free(stamps, failures)
+        folder.check_free(stamps, plan.is_game)
     finished, rows = folder.finished(stamps), [("cell", "rounds", "seeds", "state")]
     for position, cell in enumerate(plan.cells, 1):
         rounds = (cell.game if plan.is_game else cell.problem).rounds
@@ -87,12 +87,14 @@ def dry_run(path: Path, out: Path, overwrite: bool) -> Iterator[str]:
     missing = [cell for position, cell in enumerate(plan.cells, 1) if position not in finished]
     yield as_table(rows)
     yield f"\ncells    {len(plan.cells):,}, of which {len(missing):,} to do"
-    yield (
-        f"memory   about {limits.in_bytes(plan.memory)} for data and results, besides JAX's own; "
-        f"this machine has {limits.in_bytes(limits.total_memory())}"
-    )
-    seconds = estimated_seconds(missing, Experiments(plan.cells))
+    with memory.watched() as usage:
+        seconds = estimated_seconds(missing, Experiments(plan.cells))
     hedge = "at least" if plan.is_game else "about"
+    yield (
+        f"memory   {hedge} {memory.in_bytes(usage.peak + plan.memory)}, of which "
+        f"{memory.in_bytes(plan.memory)} for data and results; "
+        f"this machine has {memory.in_bytes(memory.total())}"
+    )
     yield f"time     {hedge} {datetime.timedelta(seconds=math.ceil(seconds))} on this machine"
 
 

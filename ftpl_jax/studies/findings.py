@@ -10,8 +10,8 @@ from ftpl_jax.results.comparison import Comparison
 from ftpl_jax.results.display import as_table
 from ftpl_jax.results.exponent import fit_exponent
 from ftpl_jax.results.result import Result
+from ftpl_jax.results.stamps import cell_name
 from ftpl_jax.studies.folder import Folder
-from ftpl_jax.studies.plan import cell_name
 from ftpl_jax.studies.records import Record
 
 Table = list[tuple[str, ...]]  # the first row is the header

@@ -1,9 +1,8 @@
 """A study's output folder: what it has, what may replace that, and who may write to it."""
 
 import re
-import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -11,23 +10,32 @@ from typing import Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from ftpl_jax.studies.files import UNFINISHED, write_bytes
-from ftpl_jax.studies.records import GAMES, RESULTS, Record, Stamp
+from ftpl_jax.files import remove_abandoned_drafts, write_bytes
+from ftpl_jax.fingerprints import is_unknown
+from ftpl_jax.results.stamps import MANIFEST, RESULTS, Stamp
+from ftpl_jax.studies.identity import VERSION
+from ftpl_jax.studies.records import GAMES, Record
+from ftpl_jax.studies.store import delete_chunks
 
-MANIFEST, SUMMARY, REPORT, CHUNKS = "study.json", "summary.csv", "report.html", "chunks"
+SUMMARY, REPORT, CHUNKS = "summary.csv", "report.html", "chunks"
 REGRET_PLOT, GAP_PLOT, GAPS, STRATEGIES = "regret.png", "gap.png", "gap.csv", "strategies.csv"
-DERIVED = (SUMMARY, REPORT, REGRET_PLOT, GAP_PLOT, GAPS, STRATEGIES)
+_REPORT_MARK = b'<h2 id="study">Study file</h2>'
 _WAY_OUT = "choose another --out, or pass --overwrite"
 
 
 class Manifest(BaseModel):
-    """The study last run here."""
+    """The study last run here.
+
+    Attributes:
+        outdated: The records that `--overwrite` has set aside, and will delete once no cell fails.
+    """
 
     ftpl_jax_study: Literal[1]
     title: str
     text: str
     cells: list[str]
     failures: dict[str, str] = {}
+    outdated: list[str] = []
 
 
 class Folder:
@@ -48,7 +56,7 @@ class Folder:
         """The system frees the lock when its process ends, however it ends."""
         path.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(path / ".lock").acquire(blocking=False)
+            held = FileLock(path / ".ftpl-jax.lock").acquire(blocking=False)
         except Timeout:
             raise ValueError(f"another run is using {path}; wait for it, or choose another --out") from None
         with held:
@@ -56,49 +64,79 @@ class Folder:
 
     @property
     def records(self) -> list[Record]:
-        return sorted(self._records.values(), key=lambda record: record.stamp.position)
+        """Those that are not outdated, in the study's order."""
+        outdated = self._outdated
+        current = [record for file, record in self._records.items() if file not in outdated]
+        return sorted(current, key=lambda record: record.stamp.position)
+
+    @property
+    def has_report(self) -> bool:
+        """False too if the file of that name is the user's own."""
+        return (self.path / REPORT).is_file() and _REPORT_MARK in (self.path / REPORT).read_bytes()
 
     def finished(self, stamps: Sequence[Stamp]) -> dict[int, Record]:
         """A record with the numbers of each of these cells that has one, by the cell's position."""
-        by_numbers = {record.stamp.numbers: record for record in self.records}
-        own = {(record.stamp.numbers, record.stamp.name): record for record in self.records}
+        by_numbers = {record.stamp.numbers: record for record in self._records.values()}
+        own = {(record.stamp.numbers, record.stamp.name): record for record in self._records.values()}
         return {
             stamp.position: own.get((stamp.numbers, stamp.name), by_numbers[stamp.numbers])
             for stamp in stamps
             if stamp.numbers in by_numbers
         }
 
-    def check_free(self, stamps: Sequence[Stamp], failures: Mapping[str, str]) -> None:
+    def check_free(self, stamps: Sequence[Stamp], is_game: bool) -> None:
         """Refuse a study that would replace anything but its own results by the same or better ones."""
         if self.manifest is None and not self._records:
-            for name in (MANIFEST, *DERIVED):
+            for name in (MANIFEST, *_derived_files(is_game)):
                 if (self.path / name).exists():
                     raise ValueError(f"{self.path / name} was not written by a study; {_WAY_OUT}")
-        if dropped := self._uncovered(stamps):
+        if dropped := _uncovered(self.records, stamps):
             old, more = dropped[0].stamp, f" and {len(dropped) - 1} more" * (len(dropped) > 1)
             new = next((stamp for stamp in stamps if stamp.name == old.name), None)
-            reason = f"it now fails: {failures[old.name]}" if old.name in failures else _difference(old, new)
             raise ValueError(
-                f"{self.path} has results for {old.name!r}{more}, and {reason}; "
-                f"{_WAY_OUT} to delete the results that no longer fit"
+                f"{self.path} has results for {old.name!r}{more}, and {_difference(old, new)}; "
+                f"{_WAY_OUT} to replace the results that no longer fit"
             )
 
-    def begin(self, manifest: Manifest, stamps: Sequence[Stamp], overwrite: bool) -> set[int]:
+    def begin(self, manifest: Manifest, stamps: Sequence[Stamp], is_game: bool, overwrite: bool) -> set[int]:
         """Bring the folder in line with a study. Returns the positions of the cells that are finished."""
+        for record in self.records:
+            if reason := manifest.failures.get(record.stamp.name):
+                raise ValueError(
+                    f"{self.path} has results for {record.stamp.name!r}, and it now fails: {reason}. "
+                    "Nothing was changed; mend that cell or remove it from the study"
+                )
         if not overwrite:
-            self.check_free(stamps, manifest.failures)
+            self.check_free(stamps, is_game)
+        dropped = _uncovered(self.records, stamps)
+        for name in {name for record in dropped for name in _derived_files(record.is_game)}:
+            (self.path / name).unlink(missing_ok=True)
+        if dropped and self.has_report:
+            (self.path / REPORT).unlink()
+        manifest.outdated = [record.file for record in _uncovered(self._records.values(), stamps)]
         self.describe(manifest)
-        for pattern in ("", f"{RESULTS}/", f"{GAMES}/", f"{CHUNKS}/*/"):
-            for draft in self.path.glob(f"{pattern}*{UNFINISHED}*"):
-                draft.unlink(missing_ok=True)
-        if overwrite:
-            self._drop_others(stamps)
+        for folder in (self.path, self.path / RESULTS, self.path / GAMES, *self.path.glob(f"{CHUNKS}/*")):
+            remove_abandoned_drafts(folder)
         finished = self.finished(stamps)
         for stamp in stamps:
             if (old := finished.get(stamp.position)) and old.stamp != stamp:
                 self._add(Record(stamp, old.outcome, old.notes))
         self._prune(stamps)
         return set(finished)
+
+    def end(self, stamps: Sequence[Stamp], overwrite: bool) -> None:
+        """Delete what the study has replaced, unless a cell failed: the change may yet be undone."""
+        assert self.manifest is not None
+        if self.manifest.failures or not (overwrite or self._outdated):
+            return
+        needed = {stamp.work for stamp in stamps}
+        for chunks in self.path.glob(f"{CHUNKS}/*/"):
+            if (named := re.fullmatch(r"([0-9a-f]{32})(-\w{8})?", chunks.name)) and named[1] not in needed:
+                delete_chunks(chunks)
+        for file in self._outdated & self._records.keys():
+            self._delete(self._records[file])
+        self.manifest.outdated = []
+        self.describe(self.manifest)
 
     def describe(self, manifest: Manifest) -> None:
         self.manifest = manifest
@@ -116,36 +154,38 @@ class Folder:
         """Delete each record that one of these cells' own has taken the place of."""
         wanted = {stamp.position: stamp for stamp in stamps}
         current = [r.stamp for r in self._records.values() if wanted.get(r.stamp.position) == r.stamp]
-        kept = set(self._uncovered(current))
+        kept = set(_uncovered(self.records, current))
         for record in self.records:
             if record not in kept and wanted.get(record.stamp.position) != record.stamp:
                 self._delete(record)
 
-    def _drop_others(self, stamps: Sequence[Stamp]) -> None:
-        if (dropped := self._uncovered(stamps)) or not self._records:
-            for name in DERIVED:
-                (self.path / name).unlink(missing_ok=True)
-        for record in dropped:
-            self._delete(record)
-        needed = {stamp.work for stamp in stamps}
-        for chunks in self.path.glob(f"{CHUNKS}/*"):
-            if (named := re.fullmatch(r"([0-9a-f]{32})(-\w{8})?", chunks.name)) and named[1] not in needed:
-                shutil.rmtree(chunks)
-
-    def _uncovered(self, stamps: Sequence[Stamp]) -> list[Record]:
-        by_work = defaultdict(list)
-        for stamp in stamps:
-            by_work[stamp.work].append(stamp)
-        return [r for r in self.records if not any(stamp.covers(r.stamp) for stamp in by_work[r.stamp.work])]
+    @property
+    def _outdated(self) -> set[str]:
+        return set(self.manifest.outdated if self.manifest else ())
 
     def _delete(self, record: Record) -> None:
         (self.path / record.file).unlink(missing_ok=True)
         del self._records[record.file]
 
 
+def _derived_files(is_game: bool) -> tuple[str, ...]:
+    return (SUMMARY, GAP_PLOT, GAPS, STRATEGIES) if is_game else (SUMMARY, REGRET_PLOT)
+
+
+def _uncovered(records: Iterable[Record], stamps: Sequence[Stamp]) -> list[Record]:
+    by_work = defaultdict(list)
+    for stamp in stamps:
+        by_work[stamp.work].append(stamp)
+    return [r for r in records if not any(stamp.covers(r.stamp) for stamp in by_work[r.stamp.work])]
+
+
 def _difference(old: Stamp, new: Stamp | None) -> str:
     if new is None:
         return "this study has no such cell"
+    if old.identity[VERSION] != new.identity[VERSION]:
+        return f"another {VERSION}, {old.identity[VERSION]}, computed them"
+    if unknown := [part for part, fingerprint in new.identity.items() if is_unknown(fingerprint)]:
+        return f"its {unknown[0]} calls code outside JAX, such as a callback, which may have changed"
     if changed := [part for part in new.identity if new.identity[part] != old.identity.get(part)]:
         return f"this study differs in its {', '.join(changed)}"
     return "this study asks for fewer seeds or a larger tolerance"

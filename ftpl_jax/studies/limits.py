@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
-import psutil  # type: ignore[import-untyped]
 
+from ftpl_jax import memory
 from ftpl_jax.problem import Problem
 from ftpl_jax.studies.faults import StudyError
 
@@ -15,26 +15,10 @@ _CHECKPOINTS = 33
 _COPIES = 4  # of an array, at most, while it is joined, summarised and written
 
 
-def total_memory() -> int:
-    return psutil.virtual_memory().total
-
-
-def in_bytes(size: float) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"
-
-
 def check_cells(count: int, place: str) -> None:
     if count > MOST_CELLS:
         raise StudyError(
             f"{place}: the sweeps make over {MOST_CELLS:,} cells; shorten them or split the study"
-        )
-
-
-def check_memory(size: float, what: str, remedy: str) -> None:
-    if size > total_memory():
-        raise ValueError(
-            f"{what} would take about {in_bytes(size)}, and this machine has "
-            f"{in_bytes(total_memory())} of memory; {remedy}"
         )
 
 
@@ -45,7 +29,7 @@ def check_arguments(arguments: Mapping[str, Any]) -> None:
         if size > _MOST[name]:
             raise ValueError(f"{name} must be at most {_MOST[name]:,}, got {size:,}")
     sequence = 8 * sizes.get("rounds", 1) * sizes.get("dim", 1)
-    check_memory(_COPIES * sequence, "the sequence", "lower rounds or dim")
+    memory.check(_COPIES * sequence, "the sequence", "lower rounds or dim")
 
 
 def memory_of(problem: Problem, seeds: int, record_actions: bool) -> tuple[int, int]:

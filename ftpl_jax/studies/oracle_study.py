@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ftpl_jax import catalog
+from ftpl_jax.files import remove_abandoned_drafts
 from ftpl_jax.learners import FTPL
 from ftpl_jax.oracles import Grid, MultiStart, Oracle
 from ftpl_jax.problem import Problem
-from ftpl_jax.results.export import draw
+from ftpl_jax.results.export import draw, write_csv
 from ftpl_jax.results.oracle_benchmark import OracleBenchmark, benchmark_oracles
-from ftpl_jax.studies.files import write_csv
+from ftpl_jax.results.stamps import cell_name
 from ftpl_jax.studies.library import locate
-from ftpl_jax.studies.plan import cell_name, load_plan
+from ftpl_jax.studies.plan import load_plan
 
 _TABLE = "oracles.csv"
 _COLUMNS = (
@@ -32,8 +33,13 @@ def run_oracle_study(
     name: str | None, folder: Path, overwrite: bool, progress: bool
 ) -> Iterator[tuple[str, OracleBenchmark]]:
     """Yield each problem's benchmark once its rows and its plot are written."""
-    if (folder / _TABLE).exists() and not overwrite:
-        raise FileExistsError(f"{folder / _TABLE} exists; choose another --out, or pass --overwrite")
+    plots = {
+        title: folder / f"oracles-{title}.png" for title in (_SUITE if name is None else [locate(name).stem])
+    }
+    for path in (folder / _TABLE, *plots.values()):
+        if path.exists() and not overwrite:
+            raise FileExistsError(f"{path} exists; choose another --out, or pass --overwrite")
+    remove_abandoned_drafts(folder)
     rows = []
     for title, benchmark in _on_catalogue(progress) if name is None else [_on_study(locate(name), progress)]:
         for oracle, (seconds, mean_gap, worst_gap, regret) in benchmark.scores.items():
@@ -42,7 +48,7 @@ def run_oracle_study(
             )
         folder.mkdir(parents=True, exist_ok=True)
         write_csv(folder / _TABLE, rows)
-        draw(folder / f"oracles-{title}.png", benchmark.plot)
+        draw(plots[title], benchmark.plot)
         yield title, benchmark
 
 

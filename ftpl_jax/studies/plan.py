@@ -12,9 +12,10 @@ from typing import Any
 
 import jax
 
-from ftpl_jax import catalog, games
+from ftpl_jax import catalog, games, memory
 from ftpl_jax.learners import Learner
 from ftpl_jax.problem import Problem
+from ftpl_jax.results.stamps import cell_name
 from ftpl_jax.studies import limits
 from ftpl_jax.studies.arguments import Argument, arguments_of
 from ftpl_jax.studies.faults import StudyError, blame
@@ -80,10 +81,6 @@ class Plan:
         return sum(kept) + max(passing)
 
 
-def cell_name(label: str, swept: Mapping[str, Any]) -> str:
-    return ", ".join(filter(None, [label, *(f"{name}={value}" for name, value in swept.items())]))
-
-
 def load_plan(path: Path) -> Plan:
     """Read a study file and build all that it describes. Any fault in it is a `StudyError`."""
     study, text = read_study(path)
@@ -96,7 +93,7 @@ def load_plan(path: Path) -> Plan:
     if unprintable := [cell.name for cell in plan.cells if re.search(r"[\x00-\x1f]", cell.name)]:
         raise StudyError(f"the name {unprintable[0]!r} has a control character; give it another label")
     with blame("the study"):
-        limits.check_memory(plan.memory, "its results", "lower seeds or rounds, or turn off record_actions")
+        memory.check(plan.memory, "its results", "lower seeds or rounds, or turn off record_actions")
     return plan
 
 

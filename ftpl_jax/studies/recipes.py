@@ -11,10 +11,10 @@ from ftpl_jax import checks
 from ftpl_jax.losses import Features
 from ftpl_jax.studies import limits
 from ftpl_jax.studies.arguments import Argument, arguments_of
+from ftpl_jax.studies.data_files import read_array
 from ftpl_jax.studies.faults import StudyError, blame, unknown
 from ftpl_jax.studies.kinds import DEFAULT_KINDS, kinds_of, look_up
 from ftpl_jax.studies.references import References, is_reference
-from ftpl_jax.studies.tables import read_array
 
 _WORD = Argument.of(str)
 

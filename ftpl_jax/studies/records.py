@@ -2,10 +2,7 @@
 
 import dataclasses
 import json
-import math
-import re
 from dataclasses import dataclass
-from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -15,51 +12,13 @@ import numpy as np
 import xarray
 
 from ftpl_jax.games import Solution, Strategy
-from ftpl_jax.results import storage
-from ftpl_jax.results.result import Result
-from ftpl_jax.studies.files import replacing
-from ftpl_jax.studies.identity import Identity, digest
-from ftpl_jax.studies.plan import Cell, GameCell, cell_name
+from ftpl_jax.results.formats import read_netcdf, write_netcdf
+from ftpl_jax.results.loading import load
+from ftpl_jax.results.stamps import CELL_FILE, RESULTS, Stamp
+from ftpl_jax.studies.plan import GameCell
 
-RESULTS, GAMES = "results", "games"
+GAMES = "games"
 _CURVES = ("lowers", "uppers", "payoffs")
-
-
-@dataclass(frozen=True)
-class Stamp:
-    """Which cell of which study. `seeds` and `tolerance` are what was asked for."""
-
-    position: int
-    label: str
-    swept: dict[str, Any]
-    shared: list[str]
-    identity: Identity
-    seeds: int
-    tolerance: float | None
-
-    @classmethod
-    def of(cls, position: int, cell: Cell, identity: Identity) -> Self:
-        asked = cell.run.options().least_seeds, cell.run.tolerance
-        return cls(position, cell.label, cell.swept, list(cell.shared), identity, *asked)
-
-    @property
-    def name(self) -> str:
-        return cell_name(self.label, self.swept)
-
-    @cached_property
-    def work(self) -> str:
-        """The same for all cells that can use each other's chunks."""
-        return digest(self.identity)
-
-    @cached_property
-    def numbers(self) -> str:
-        """The same for all cells that have the same outcome."""
-        return digest([self.work, self.seeds, self.tolerance])
-
-    def covers(self, other: "Stamp") -> bool:
-        """Whether this is the other's run, or more of it."""
-        tighter = (self.tolerance or math.inf) <= (other.tolerance or math.inf)
-        return self.work == other.work and self.seeds >= other.seeds and tighter
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,34 +35,34 @@ class Record:
 
     @property
     def file(self) -> str:
-        stamp = self.stamp
-        slug = re.sub(r"[^\w.]+", "-", stamp.name, flags=re.ASCII).strip("-.")[:60]
-        return f"{GAMES if self.is_game else RESULTS}/{stamp.position:04}-{slug}-{stamp.numbers[:8]}.nc"
+        return f"{GAMES if self.is_game else RESULTS}/{self.stamp.file_name}"
 
     def write(self, folder: Path) -> None:
         path, study = folder / self.file, {"cell": dataclasses.asdict(self.stamp), **self.notes}
         path.parent.mkdir(exist_ok=True)
-        with replacing(path) as draft:
-            if self.is_game:
-                _game_dataset(self.outcome, study).to_netcdf(draft, engine="scipy")
-            else:
-                settings = self.outcome.settings | {"study": study}
-                dataclasses.replace(self.outcome, name=self.stamp.name, settings=settings).save(draft)
+        if self.is_game:
+            write_netcdf(path, _game_dataset(self.outcome, study))
+        else:
+            settings = self.outcome.settings | {"study": study}
+            named = dataclasses.replace(self.outcome, name=self.stamp.name, settings=settings)
+            write_netcdf(path, named.to_xarray())
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
         """None for a file that no study wrote, or that is not whole."""
+        if not CELL_FILE.fullmatch(path.name):
+            return None
         outcome: Any
         try:
             if path.parent.name == GAMES:
                 outcome, study = _read_game(path)
             else:
-                outcome = Result(**storage.read(path))
+                outcome = load(path)
                 study = outcome.settings.pop("study")
             record = cls(Stamp(**study.pop("cell")), outcome, study)
         except (FileNotFoundError, AttributeError, IndexError, KeyError, TypeError, ValueError):
             return None
-        return record if path.name == Path(record.file).name else None  # a copy is the user's own
+        return record if path.name == record.stamp.file_name else None
 
 
 def flat_actions(strategy: Strategy) -> np.ndarray:
@@ -128,7 +87,7 @@ def _game_dataset(solution: Solution, study: dict[str, Any]) -> xarray.Dataset:
 
 
 def _read_game(path: Path) -> tuple[Solution, dict[str, Any]]:
-    stored = xarray.load_dataset(path, engine="scipy")
+    stored = read_netcdf(path)["/"]
     described = json.loads(stored.attrs["description"])
     x, y = (Strategy(stored[f"{side}_actions"].values, stored[f"{side}_weights"].values) for side in "xy")
     curves = {name: stored[name].values for name in _CURVES}

@@ -8,18 +8,21 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import jax
 from tqdm import tqdm
 
+from ftpl_jax.fingerprints import digest
 from ftpl_jax.games import Solution
 from ftpl_jax.results.experiment import Experiment
+from ftpl_jax.results.stamps import Stamp
 from ftpl_jax.studies import team
 from ftpl_jax.studies.faults import in_words
 from ftpl_jax.studies.folder import CHUNKS, Folder, Manifest
-from ftpl_jax.studies.identity import Identifier, digest
+from ftpl_jax.studies.identity import Identifier
 from ftpl_jax.studies.plan import GameCell, LearnerCell, Plan, load_plan
-from ftpl_jax.studies.records import Record, Stamp, game_notes
+from ftpl_jax.studies.records import Record, game_notes
 from ftpl_jax.studies.store import StoredLedger
 from ftpl_jax.studies.summary import write_plots, write_tables
 
@@ -49,10 +52,12 @@ class Experiments:
 
 def stamps_of(plan: Plan) -> tuple[list[Stamp], dict[str, str]]:
     """A stamp for each cell that can be traced, and why each of the others cannot."""
-    identify, stamps, failures = Identifier(), [], {}
+    occasion = team.share({"occasion": uuid4().hex.encode()})[0]["occasion"].decode()
+    identify, stamps, failures = Identifier(occasion), [], {}
     for position, cell in enumerate(plan.cells, 1):
         try:
-            stamps.append(Stamp.of(position, cell, identify(cell)))
+            asked = cell.run.options().least_seeds, cell.run.tolerance
+            stamps.append(Stamp(position, cell.label, cell.swept, list(cell.shared), identify(cell), *asked))
         except Exception as error:
             failures[cell.name] = in_words(error)
     return stamps, failures
@@ -81,7 +86,7 @@ def run_study(
                 ftpl_jax_study=1, title=plan.title, text=plan.text, cells=names, failures=failures
             )
             folder = held.enter_context(Folder.locked(out)) if team.leads() else None
-            finished = sorted(folder.begin(manifest, stamps, overwrite)) if folder else []
+            finished = sorted(folder.begin(manifest, stamps, plan.is_game, overwrite)) if folder else []
             done = set(json.loads(team.share({"done": json.dumps(finished).encode()})[0]["done"]))
         runner = _Runner(plan, stamps, manifest, out, folder, progress and team.leads())
         try:
@@ -89,8 +94,10 @@ def run_study(
         finally:
             if folder:
                 write_tables(folder)
-        if folder:
-            write_plots(folder)
+        with team.together():  # at their exit, the others would wait only minutes for this
+            if folder:
+                folder.end(stamps, overwrite)
+                write_plots(folder)
     return folder, manifest.failures
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import zipfile
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from functools import partial
@@ -12,11 +11,12 @@ from typing import Any
 import jax
 
 from ftpl_jax.engine.ledger import Ledger, Piece, Rows
+from ftpl_jax.files import remove_abandoned_drafts, write_bytes
+from ftpl_jax.results.formats import pack, unpack
 from ftpl_jax.studies import team
-from ftpl_jax.studies.files import write_bytes
 
 _DECISIONS = "decisions.json"
-_PIECE = re.compile(r"(.+)\.(\d+)\.npz")
+_PIECE = re.compile(r"([a-zA-Z0-9-]+)\.(\d+)\.npz")
 
 
 class StoredLedger(Ledger):
@@ -31,7 +31,7 @@ class StoredLedger(Ledger):
         super().__init__()
         self._folder = folder
         folder.mkdir(parents=True, exist_ok=True)
-        stored = {path.name: path.read_bytes() for path in folder.iterdir()} if team.leads() else {}
+        stored = {path.name: path.read_bytes() for path in _own_files(folder)} if team.leads() else {}
         stored = team.share(stored)[0]
         try:
             self.decisions = json.loads(stored[_DECISIONS]) if any(map(_PIECE.fullmatch, stored)) else {}
@@ -40,8 +40,8 @@ class StoredLedger(Ledger):
         for name, content in stored.items():
             # A power cut can leave a piece that fails its checksum. It is then computed again.
             if named := _PIECE.fullmatch(name):
-                with suppress(ValueError, EOFError, zipfile.BadZipFile):
-                    self.pieces.setdefault(named[1], {})[int(named[2])] = team.unpack(content)
+                with suppress(ValueError):
+                    self.pieces.setdefault(named[1], {})[int(named[2])] = unpack(content)
         self.found, self.added = sum(map(len, self.pieces.values())), 0
         self._unsaved = False
 
@@ -65,21 +65,34 @@ class StoredLedger(Ledger):
         with closing(super().computed(storing)) as results:
             for piece, rows in results:
                 if jax.process_count() > 1:
-                    finished[_file_name(piece)] = team.pack(rows)
+                    finished[_file_name(piece)] = pack(rows)
                 yield piece, rows
         theirs = {name: content for files in team.share(finished) for name, content in files.items()}
         for piece in pieces:
             if (name := _file_name(piece)) in theirs and name not in finished:
                 if team.leads() and not (self._folder / name).exists():  # the disk is not shared
                     write_bytes(self._folder / name, theirs[name], sync=False)
-                yield piece, team.unpack(theirs[name])
+                yield piece, unpack(theirs[name])
         self.added += len(pieces)
 
     def _stored(self, piece: Piece, device: Any) -> Rows:
         """The worker stores it, so that it waits for no slower piece and survives an interrupt."""
         rows = piece.job(device)
-        write_bytes(self._folder / _file_name(piece), team.pack(rows), sync=False)
+        write_bytes(self._folder / _file_name(piece), pack(rows), sync=False)
         return rows
+
+
+def delete_chunks(folder: Path) -> None:
+    """Delete a stored ledger. Its folder stays if the user has put anything there."""
+    for path in _own_files(folder):
+        path.unlink()
+    remove_abandoned_drafts(folder)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _own_files(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if path.name == _DECISIONS or _PIECE.fullmatch(path.name)]
 
 
 def _file_name(piece: Piece) -> str:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ftpl_jax.files import write_bytes
+from ftpl_jax.results.export import write_csv
 from ftpl_jax.results.result import Result
 from ftpl_jax.studies import figures
-from ftpl_jax.studies.files import write_bytes, write_csv
-from ftpl_jax.studies.folder import GAP_PLOT, GAPS, REGRET_PLOT, REPORT, STRATEGIES, SUMMARY, Folder
+from ftpl_jax.studies.folder import GAP_PLOT, GAPS, REGRET_PLOT, STRATEGIES, SUMMARY, Folder
 from ftpl_jax.studies.records import Record, flat_actions
 from ftpl_jax.studies.report import write_report
 
@@ -32,7 +33,7 @@ def write_plots(folder: Folder) -> None:
     if records := folder.records:
         plot = GAP_PLOT if records[0].is_game else REGRET_PLOT
         write_bytes(folder.path / plot, figures.rendered(figures.overview(records), "png"))
-    if (folder.path / REPORT).exists():  # an old one would show other numbers
+    if folder.has_report:  # an old one would show other numbers
         write_report(folder)
 
 

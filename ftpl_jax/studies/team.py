@@ -1,6 +1,6 @@
 """The processes that run one study together, through `jax.distributed`. Alone, a process is a team of one."""
 
-import io
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -8,12 +8,14 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from ftpl_jax.results.formats import pack, unpack
 from ftpl_jax.studies.faults import in_words
 
 Files = dict[str, bytes]
 
 _FAILED, _STOPPED = "!failed", "!stopped"
 _LEAST_BLOCK, _MOST_BLOCK = 2**12, 2**24  # bytes; few sizes, since each compiles
+_LONGEST_WAIT = 2_000_000  # seconds: 23 days, which is about the most milliseconds that 32 bits hold
 
 
 class LostProcessError(ConnectionError):
@@ -33,6 +35,11 @@ class _PeerStoppedError(_ReportedError, OSError): ...
 def join(coordinator: str | None, processes: int | None, process: int | None) -> None:
     """Connect to the other processes. With no arguments, JAX finds them from the scheduler's variables."""
     jax.config.update("jax_enable_preemption_service", False)  # it would ignore a scheduler's SIGTERM
+    # XLA ends a wait for another process after 30 minutes, and one chunk can take longer. A process that
+    # has died is noticed without that.
+    os.environ["XLA_FLAGS"] = (
+        f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_collective_timeout_seconds={_LONGEST_WAIT}".strip()
+    )
     detection = None if coordinator is None else "deactivate"
     try:
         jax.distributed.initialize(
@@ -84,15 +91,6 @@ def together() -> Iterator[None]:
                 raise _PeerStoppedError("another process could not use its files") from error
         raise
     share({})
-
-
-def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
-    np.savez(buffer := io.BytesIO(), **arrays)  # type: ignore[arg-type]
-    return buffer.getvalue()
-
-
-def unpack(content: bytes) -> dict[str, np.ndarray]:
-    return dict(np.load(io.BytesIO(content), allow_pickle=False))
 
 
 def _exchange(files: Mapping[str, bytes]) -> list[Files]:

@@ -19,6 +19,7 @@ from ftpl_jax.training.steps import Carry, across
 from ftpl_jax.training.workers import Workers
 
 _SEGMENT_STEPS, _SEGMENT_BYTES, _SEGMENT_SECONDS = 256, 2**25, 1.0
+_TRAINING_PER_SAVE = 9  # so that saving takes at most a tenth of the time
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Driver:
         carries = [self._start(strip, device) for strip in pack]
         rates = np.stack([self._rates(strip) for strip in pack])
         longest = int(np.clip(_SEGMENT_BYTES * plan.steps // size(plan.batches), 1, _SEGMENT_STEPS))
-        stride, saved = 1, monotonic()
+        stride, due = 1, monotonic() + self.checkpoint_seconds
         while first.step < plan.steps:
             count, began = min(stride, plan.steps - first.step), monotonic()
             batches = _rows(plan.batches, first.step, longest)
@@ -52,14 +53,20 @@ class Driver:
             # Short segments let an interrupt through. Their lengths do not change the results.
             stride = int(np.clip(count * _SEGMENT_SECONDS / (monotonic() - began + 1e-6), 1, longest))
             stopping = self.workers.stopping.is_set()
-            if first.step < plan.steps and (stopping or monotonic() - saved >= self.checkpoint_seconds):
+            if first.step < plan.steps and (stopping or monotonic() >= due):
+                saving = monotonic()
                 for strip, carry in zip(pack, carries, strict=True):
                     save_strip(strip, carry if first.path else None)
                 if stopping:
                     return
-                saved = monotonic()
+                due = monotonic() + self._pause_after(monotonic() - saving)
         for strip, carry in zip(pack, carries, strict=True):
             self._finish(strip, carry.params, device)
+
+    def _pause_after(self, save_seconds: float) -> float:
+        if self.checkpoint_seconds == 0:
+            return 0
+        return max(self.checkpoint_seconds, _TRAINING_PER_SAVE * save_seconds)
 
     def _start(self, strip: Strip, device: Any) -> Carry:
         plan, name = self.plan, strip[0].optimizer

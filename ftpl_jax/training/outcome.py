@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ftpl_jax.results import storage
 from ftpl_jax.results.display import as_table
 from ftpl_jax.results.estimate import Estimate
+from ftpl_jax.results.formats import read_netcdf
 from ftpl_jax.results.plots import axes, literal, marked_style
 from ftpl_jax.training.smoothing import moving_average
 
@@ -52,11 +54,11 @@ class Training:
 
     @classmethod
     def load(cls, path: str | Path) -> "Training":
-        return cls(xr.load_dataset(path, engine="scipy"))
+        return cls(read_netcdf(Path(path))["/"])
 
     def save(self, path: str | Path) -> None:
         """Write `data` as NetCDF."""
-        self.data.to_netcdf(path, engine="scipy")
+        storage.save(path, self.data)
 
     @property
     def optimizers(self) -> list[str]:

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+from ftpl_jax.files import remove_abandoned_drafts, replacing
+from ftpl_jax.fingerprints import digest_of_arrays
 from ftpl_jax.results.export import draw
 from ftpl_jax.training.corpus import Corpus
 from ftpl_jax.training.presets import Preset
-from ftpl_jax.training.recording import digest
 from ftpl_jax.training.table import BASELINE, HintTable
 
 CHECKPOINTS = "hints-checkpoints"
@@ -25,7 +27,7 @@ _WRITERS: dict[str, Callable[[HintTable, Path], object]] = {
 
 
 def settings(preset: Preset, corpus: Corpus) -> bytes:
-    text = {"tokens": len(corpus.tokens), "text_hash": digest(corpus.tokens)}
+    text = {"tokens": len(corpus.tokens), "text_hash": digest_of_arrays(corpus.tokens)}
     return json.dumps(asdict(preset) | text, indent=2).encode() + b"\n"
 
 
@@ -41,10 +43,13 @@ def check_free(folder: Path, settings: bytes) -> None:
 
 def write(folder: Path, table: HintTable, settings: bytes) -> list[str]:
     """The names of the files written. None of an earlier table's is left among them."""
-    for name in _WRITERS:
-        (folder / name).unlink(missing_ok=True)
-    (folder / _SETTINGS).write_bytes(settings)
     names = [name for name in _WRITERS if name != _COSINE or "cosine" in table.training.data]
-    for name in names:
-        _WRITERS[name](table, folder / name)
+    if (folder / _SETTINGS).exists() and _COSINE not in names:
+        (folder / _COSINE).unlink(missing_ok=True)
+    remove_abandoned_drafts(folder)
+    # No file takes an earlier one's place until all are written.
+    with ExitStack() as drafts:
+        for name in names:
+            _WRITERS[name](table, drafts.enter_context(replacing(folder / name)))
+        drafts.enter_context(replacing(folder / _SETTINGS)).write_bytes(settings)
     return names

@@ -1,21 +1,19 @@
 """What a study trains, and what can be known of its runs without running them."""
 
-import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import jax
 import numpy as np
 import optax
 from jax import Array
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree
+from ftpl_jax.fingerprints import as_numpy, digest_of_arrays, joined
+from ftpl_jax.tracing import program_of
 from ftpl_jax.training import steps
-from ftpl_jax.training.recording import digest
 from ftpl_jax.training.steps import Carry, Loss, Maker
 
 _SEED = jax.ShapeDtypeStruct((), np.uint32)
@@ -60,7 +58,11 @@ class Plan:
     @cached_property
     def bytes_per_run(self) -> int:
         """A generous estimate: all that the backward pass keeps, and two of the gradient and the carry."""
-        kept = jax.eval_shape(lambda *inputs: jax.vjp(self.loss, *inputs)[1], self._params, self._batch)
+
+        def backward_pass(params: PyTree, batch: PyTree) -> PyTree:
+            return jax.vjp(lambda at: self.loss(at, batch), params)[1]
+
+        kept = jax.eval_shape(backward_pass, self._params, self._batch)
         return size(kept) + 2 * (size(self._params) + max(map(size, self.carries.values())))
 
     @cached_property
@@ -68,18 +70,18 @@ class Plan:
         """For each optimizer, a hash of the programs and the data that decide its runs."""
         params, batch = self._params, self._batch
         shared = (
-            _program(partial(steps.initial_params, self.init), self.key, _SEED)
-            + _program(jax.value_and_grad(self.loss), params, batch)
-            + digest([self.batches, self.held_out, steps.plain(self.key)])
+            _program(partial(steps.initial_params, self.init), self.key, _SEED),
+            _program(jax.value_and_grad(self.loss), params, batch),
+            digest_of_arrays([self.batches, self.held_out, as_numpy(self.key)]),
         )
         value = jax.eval_shape(self.loss, params, batch)
         return {
-            name: _hashed(
-                shared
-                + _program(partial(steps.initial_state, make), self.key, params, _rate(), _SEED)
-                + _program(
+            name: joined(
+                *shared,
+                _program(partial(steps.initial_state, make), self.key, params, _rate(), _SEED),
+                _program(
                     partial(steps.updated, self.loss, make), batch, self.carries[name], _rate(), value, params
-                )
+                ),
             )
             for name, make in self.optimizers.items()
         }
@@ -102,22 +104,4 @@ def _rate() -> jax.ShapeDtypeStruct:
 
 
 def _program(function: Callable[..., PyTree], *arguments: PyTree) -> str:
-    """A hash of what the function computes, with the constants that it closes over."""
-    traced = jax.jit(lambda *given: function(*given), keep_unused=True).trace(*arguments)
-    return _hashed(traced.lower().as_text() + digest(list(map(steps.plain, _constants(traced.jaxpr)))))
-
-
-def _constants(program: Any) -> Iterator[Array]:
-    """Newer releases of JAX leave these out of a program's text."""
-    yield from getattr(program, "consts", ())
-    for equation in program.eqns:
-        yield from (
-            value.val for value in equation.invars if isinstance(value, Literal) and np.ndim(value.val)
-        )
-        for part in jax.tree.leaves(equation.params):
-            if isinstance(part, Jaxpr | ClosedJaxpr):
-                yield from _constants(part)
-
-
-def _hashed(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
+    return program_of(function, *arguments)[0].fingerprint

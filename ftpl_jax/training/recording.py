@@ -1,6 +1,5 @@
 """A stream of batches, read once, so that every run meets the same ones even if the stream shuffles."""
 
-import hashlib
 from collections.abc import Iterable
 from itertools import chain, islice
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree
+from ftpl_jax.fingerprints import described
 
 
 def record(name: str, batches: Iterable[PyTree], count: int, directory: Path | None) -> PyTree:
@@ -33,27 +33,18 @@ def record(name: str, batches: Iterable[PyTree], count: int, directory: Path | N
         if _layout(batch) != expected:
             raise ValueError(
                 f"all of {name} must have one shape and type: "
-                f"batch 0 is {_described(first)}, and batch {number} is {_described(batch)}"
+                f"batch 0 is {described(first)}, and batch {number} is {described(batch)}"
             )
         for stack, leaf in zip(stacks, jax.tree.leaves(batch), strict=True):
             stack[number] = leaf
     if number + 1 < count:
         raise ValueError(f"{name} ended after {number + 1} batches, and {count} are needed")
-    checks.fits_precision(name, stacks)
-    return jax.tree.unflatten(structure, stacks)
-
-
-def digest(arrays: PyTree) -> str:
-    summary = hashlib.sha256(_described(arrays).encode())
-    for leaf in jax.tree.leaves(arrays):
-        summary.update(np.ascontiguousarray(leaf).view(np.uint8).data)
-    return summary.hexdigest()
+    recorded = jax.tree.unflatten(structure, stacks)
+    checks.fits_precision(name, recorded)
+    checks.holds_whole_numbers(name, recorded)
+    return recorded
 
 
 def _layout(batch: PyTree) -> tuple[object, list[object]]:
     leaves, structure = jax.tree.flatten(batch)
     return structure, [(leaf.dtype, leaf.shape) for leaf in leaves]
-
-
-def _described(batch: PyTree) -> str:
-    return str(jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", batch))

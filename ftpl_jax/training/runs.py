@@ -1,15 +1,16 @@
 """One run's progress, and its checkpoint."""
 
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
-from uuid import uuid4
-from zipfile import BadZipFile
 
 import jax
 import numpy as np
 
 from ftpl_jax.components import PyTree
-from ftpl_jax.training.steps import is_key, plain
+from ftpl_jax.files import replacing
+from ftpl_jax.fingerprints import as_numpy, is_key
+from ftpl_jax.results.formats import read_arrays, write_arrays
 
 _MEASURED, _CARRY = "measured.", "carry."
 
@@ -35,36 +36,44 @@ class Run:
             return
         arrays = {_MEASURED + name: values for name, values in self.measured.items()}
         arrays |= {f"{_CARRY}{index}": leaf for index, leaf in enumerate(leaves)}
-        unfinished = self.path.with_suffix(f".{uuid4().hex}.part")
-        with unfinished.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
-        unfinished.replace(self.path)
+        with replacing(self.path) as draft, draft.open("wb") as file:
+            write_arrays(file, arrays)
 
-    def resume(self) -> None:
-        if self.path is not None and self.path.exists():
-            self.measured = self.stored(_MEASURED)
-            self.step = len(self.measured["loss"])
-
-    def stored(self, prefix: str) -> dict[str, np.ndarray]:
+    def resume(self, steps: int, leaves: int) -> None:
+        """Go on from the checkpoint, if it is whole. Before the last step it has the carry's `leaves`."""
+        if self.path is None or not self.path.exists():
+            return
         try:
-            with Path(str(self.path)).open("rb") as file, np.load(file) as arrays:
-                return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
-        except (BadZipFile, EOFError, ValueError) as error:
-            raise ValueError(f"the checkpoint {self.path} is damaged; delete it to redo that run") from error
+            arrays = self.stored()
+        except ValueError:
+            arrays = {}
+        measured = {
+            name.removeprefix(_MEASURED): part for name, part in arrays.items() if name.startswith(_MEASURED)
+        }
+        step = len(measured.get("loss", ()))
+        if step == steps or (step and len(arrays) - len(measured) == leaves):
+            self.measured, self.step = measured, step
+        else:
+            warnings.warn(f"the checkpoint {self.path} is damaged, so that run starts again", stacklevel=4)
+
+    def stored(self) -> dict[str, np.ndarray]:
+        assert self.path is not None
+        with self.path.open("rb") as file:
+            return read_arrays(file)
 
 
 def save_strip(runs: list[Run], carry: PyTree) -> None:
-    leaves = list(map(plain, jax.tree.leaves(carry)))
+    leaves = list(map(as_numpy, jax.tree.leaves(carry)))
     for lane, run in enumerate(runs):
         run.save([leaf[lane] for leaf in leaves])
 
 
 def load_strip(runs: list[Run], like: PyTree) -> PyTree:
     """The stored carries, stacked. `like` gives the structure and types of one."""
-    stored = [run.stored(_CARRY) for run in runs]
+    stored = [run.stored() for run in runs]
 
     def stacked(index: int, model: jax.ShapeDtypeStruct) -> PyTree:
-        values = np.stack([leaves[str(index)] for leaves in stored])
+        values = np.stack([arrays[f"{_CARRY}{index}"] for arrays in stored])
         if is_key(model):
             return jax.random.wrap_key_data(jax.device_put(values))
         return values.view(model.dtype)  # NumPy stores bfloat16 as bare bytes

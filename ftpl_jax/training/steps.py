@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array, lax
 
 from ftpl_jax.components import PyTree
+from ftpl_jax.fingerprints import is_key
 from ftpl_jax.optim import trees
 from ftpl_jax.optim.conversion import Stream
 from ftpl_jax.optim.scores import measurements
@@ -54,14 +54,6 @@ def initial_state(make: Maker, key: Array, params: PyTree, rate: Array, seed: Ar
         return jax.random.fold_in(part, salt) if is_key(part) else trees.cast_like(part, part)
 
     return jax.tree.map(reseeded, make(rate).init(params), is_leaf=lambda part: isinstance(part, Stream))
-
-
-def is_key(leaf: Any) -> bool:
-    return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-def plain(leaf: Array) -> np.ndarray:
-    return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
 
 
 def updated(

@@ -1,6 +1,8 @@
 """Trains one model with many optimizers, rates and seeds."""
 
+import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
+from contextlib import nullcontext
 from itertools import product
 from pathlib import Path
 
@@ -11,6 +13,9 @@ from tqdm import tqdm
 
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree
+from ftpl_jax.files import remove_abandoned_drafts
+from ftpl_jax.fingerprints import is_unknown
+from ftpl_jax.interrupts import interruptible, unwinding_on_sigterm
 from ftpl_jax.optim.conversion import Stream
 from ftpl_jax.training.driver import Driver
 from ftpl_jax.training.outcome import Training
@@ -22,6 +27,7 @@ from ftpl_jax.training.steps import Loss, Maker
 from ftpl_jax.training.workers import Workers
 
 
+@interruptible()
 def train(
     loss: Loss,
     init: Callable[[Array], PyTree],
@@ -55,7 +61,8 @@ def train(
         held_out: A list of batches, whose mean loss is taken after the last step.
         key: The root of all the seeds.
         directory: Keep checkpoints here, and go on from those whose code, data, rate and seed match.
-        checkpoint_seconds: The time between checkpoints. An interrupt makes one too.
+        checkpoint_seconds: The time between checkpoints, or more where saving would take over a tenth of
+            the run. With 0 they come as often as they can. Ctrl-C and SIGTERM make one too.
         memory: The bytes that the runs on one device or core may take. By default, half of an accelerator's
             memory, or what suits a processor's cache.
         progress: Show a progress bar on a terminal.
@@ -77,17 +84,24 @@ def train(
     folder = None if directory is None else Path(directory)
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
+        remove_abandoned_drafts(folder)
     tests = None if held_out is None else record("held_out", held_out, len(held_out), folder)
     plan = Plan(jax.jit(loss), init, optimizers, record("batches", batches, steps, folder), tests, root)
 
+    known = {} if folder is None else _known_fingerprints(plan)
     runs = [
-        Run(name, rate, seed, folder and folder / f"{plan.fingerprints[name]}-{rate!r}-{seed}.npz")
+        Run(
+            name,
+            rate,
+            seed,
+            folder / f"{known[name]}-{rate!r}-{seed}.npz" if folder and name in known else None,
+        )
         for name, rate, seed in product(optimizers, rates, range(seeds))
     ]
     # Two names for one optimizer have one checkpoint, so only one of them may run.
     distinct = {run.path or id(run): run for run in runs}
     for run in distinct.values():
-        run.resume()
+        run.resume(steps, len(jax.tree.leaves(plan.carries[run.optimizer])))
     if pending := [run for run in distinct.values() if run.step < steps]:
         width, groups = packs(pending, max(memory // plan.bytes_per_run, 1), len(workers.devices))
         done, total = sum(run.step for run in distinct.values()), steps * len(distinct)
@@ -95,8 +109,20 @@ def train(
             total=total, initial=done, unit="step", leave=False, disable=None if progress else True
         ) as bar:
             driver = Driver(plan, workers, width, checkpoint_seconds, bar.update)
-            workers.run(driver.train, groups, plan.bytes_per_run * width * max(map(len, groups)))
+            with unwinding_on_sigterm() if known else nullcontext():
+                workers.run(driver.train, groups, plan.bytes_per_run * width * max(map(len, groups)))
     return Training.of([distinct[run.path or id(run)].measured for run in runs], list(optimizers), rates)
+
+
+def _known_fingerprints(plan: Plan) -> dict[str, str]:
+    known = {name: mark for name, mark in plan.fingerprints.items() if not is_unknown(mark)}
+    if unknown := [name for name in plan.fingerprints if name not in known]:
+        warnings.warn(
+            f"the runs of {', '.join(unknown)} call code outside JAX, such as a callback. "
+            "A change in it could not be seen, so they keep no checkpoints",
+            stacklevel=4,
+        )
+    return known
 
 
 def checked_rates(rates: Sequence[float]) -> list[float]:

@@ -1,7 +1,7 @@
 """Threads for a study's packs, and the compiled programs that they share."""
 
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from functools import partial
 from threading import Event, Lock, Semaphore
@@ -10,11 +10,13 @@ from typing import Any
 import jax
 import psutil
 
-from ftpl_jax.compiler import _cpu_options, calls_library
+from ftpl_jax.compiler import cpu_options
 from ftpl_jax.components import PyTree
 from ftpl_jax.engine.chunks import _workers, in_parallel
+from ftpl_jax.fingerprints import calls_library
 
 _CPU_BYTES = 2**23  # a pack that outgrows the processor's cache gains nothing from vectorising
+_WAKING_SECONDS = 0.1  # a signal that reaches another thread is handled only when this one wakes
 
 
 class Workers:
@@ -50,7 +52,10 @@ class Workers:
         # `in_parallel` waits for its jobs even when interrupted, so this thread stays free to stop them.
         with ThreadPoolExecutor(1) as waiter:
             try:
-                waiter.submit(list, in_parallel([partial(work, item) for item in items])).result()
+                outcome = waiter.submit(list, in_parallel([partial(work, item) for item in items]))
+                while not wait([outcome], _WAKING_SECONDS).done:
+                    pass
+                outcome.result()
             finally:
                 self.stopping.set()
 
@@ -67,9 +72,9 @@ class Workers:
         with self._compiling.setdefault(name, Lock()):
             if name not in self._programs:
                 program = jax.jit(function, donate_argnums=donate, compiler_options=_options(device))
-                compiled = program.lower(*arguments).compile()
-                turn = self._library if calls_library(compiled.as_text() or "") else nullcontext()
-                self._programs[name] = compiled, turn
+                lowered = program.lower(*arguments)
+                turn = self._library if calls_library(lowered.as_text()) else nullcontext()
+                self._programs[name] = lowered.compile(), turn
         compiled, turn = self._programs[name]
         with turn:
             return jax.block_until_ready(compiled(*arguments))
@@ -79,4 +84,4 @@ def _options(device: Any) -> dict[str, Any] | None:
     """The simulator's, except that a model's long reductions do gain from XLA's library."""
     if device.platform != "cpu":
         return None
-    return {name: value for name, value in _cpu_options().items() if "ynn" not in name}
+    return {name: value for name, value in cpu_options().items() if "ynn" not in name}

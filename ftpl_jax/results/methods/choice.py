@@ -82,7 +82,7 @@ def _table_side(run: Run) -> int | None:
         pays = domain.dim == 1 or side**domain.dim + 12288 * 4**domain.dim <= 1024 * problem.rounds
         # The error falls no faster than the fourth power of the spacing.
         if pays and worst * (last / side) ** 4 <= 2 * _MISFIT:
-            worst, last = _misfit(run, Table.empty(problem.loss, side)), side
+            worst, last = _misfit(run, Table.empty(problem.loss, side=side)), side
             if worst <= _MISFIT:
                 return side
     return None

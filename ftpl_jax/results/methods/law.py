@@ -19,7 +19,7 @@ def by_law(run: Run, coarsest: int) -> Outcome:
     seeds = run.options.least_seeds
     for factor in _REFINEMENTS:
         side, levels = (coarsest - 1) * int(factor**0.5) + 1, law.noise_levels(_INTERVALS * factor)
-        spans = Spans(run, Table.empty(run.problem.loss, side))
+        spans = Spans(run, Table.empty(run.problem.loss, side=side))
         tiles, name = -(-seeds // law.TILE), f"law-{factor}"
         rows = run.gather(
             *(spans.work(name, i, tiles, law.TILE, law.play_span, levels) for i in range(len(spans)))

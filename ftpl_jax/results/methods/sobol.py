@@ -38,7 +38,9 @@ class _Sampler:
     def __init__(self, run: Run, side: int | None) -> None:
         assert isinstance(run.learner, Leader)
         problem, self._run, self._side = run.problem, run, side
-        self._spans = Spans(run, History.empty(problem) if side is None else Table.empty(problem.loss, side))
+        self._spans = Spans(
+            run, History.empty(problem) if side is None else Table.empty(problem.loss, side=side)
+        )
         self._net = jax.device_put(sobol.sobol_net(problem.domain.dim, int(jax.random.key_data(run.key)[1])))
         self._correction = None
         if run.learner.oracle is None:

@@ -1,0 +1,114 @@
+"""Finds rows of totals or means, which must not be played as rounds.
+
+Numbers alone prove nothing, since 1, 2, 3 is data. A summary also has a label unlike those of the other rows.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+_DIGIT = re.compile(r"\d")
+# Among labels that are free text, such as towns, only its meaning sets a summary's apart.
+_WORDS = re.compile(
+    r"\b((sub|grand ?)?tot(al|ale|aal|aux|alt)s?|sum(me|a|ma)?|somm?[ae]?|gesamt\w*|insgesamt"
+    r"|razem|toplam|celkem|итого|всего"
+    r"|mean|average|avg|mittel(wert)?|durchschnitt|moyenne|m[eé]dia|promedio|gemiddelde|среднее)\b"
+    r"|合[计計]|[总總総][计計]|平均|합계|평균",
+    re.IGNORECASE,
+)
+_CLOSING_ROWS = 4
+_MOST_TRIED = 256  # if none of so many is a subtotal, only the last rows can still be summaries
+_SUM_SLACK = 0.01  # its parts may have been rounded
+_MOST_ROUNDING = 0.05  # of a number's size: a 3 is not taken for a rounded 2.6
+_TELLING_DIGITS = 5  # so many do not agree by chance
+
+
+def refuse(path: Path, numbers: np.ndarray, labels: Iterable[Sequence[str]]) -> None:
+    numbers = _sound_columns(numbers)
+    for column in labels if numbers.size else ():
+        if rows := _summaries(numbers, column):
+            others = f" (as are data rows {[row + 1 for row in rows[1:20]]})" if rows[1:] else ""
+            raise ValueError(
+                f"{path}, data row {rows[0] + 1} is a row of totals or means{others}. "
+                "Delete such rows, or set check_totals = false beside file if they are rounds"
+            )
+
+
+def may_end_in_one(numbers: np.ndarray) -> bool:
+    """Whether the numbers of the last rows make it worth reading the labels."""
+    numbers = _sound_columns(numbers)
+    last = range(max(len(numbers) - _CLOSING_ROWS, 2), len(numbers))
+    return any(_agreement(numbers[row], numbers[:row], means=True).any() for row in last)
+
+
+def _summaries(numbers: np.ndarray, labels: Sequence[str]) -> list[int]:
+    unlike = _unlike_labels(labels)
+    unlike[-1] |= _is_telling_total(numbers, labels)
+    ordinary, odd = np.flatnonzero(~unlike), np.flatnonzero(unlike).tolist()
+    if not odd or len(ordinary) < 2:
+        return []
+    del odd[_MOST_TRIED:-_CLOSING_ROWS]
+    rounds, found, beyond_chance = numbers[ordinary], [], False
+    group_start = end = 0
+    for row in odd:
+        if (above := int(np.searchsorted(ordinary, row))) != end:
+            group_start, end = end, above
+        is_end = end in (0, len(rounds))
+        # A subtotal sums the rounds since the last one.
+        groups = [rounds[group_start:end], *([rounds] if is_end else [])]
+        # Inside the table, one unlabelled round close to the mean is no surprise.
+        means = is_end or len(odd) > 1
+        share = max(_agreement(numbers[row], group, means).mean() for group in groups)
+        if share >= 0.5 or (share > 0 and _WORDS.search(labels[row])):
+            found.append(row)
+            beyond_chance |= (is_end and len(odd) <= _CLOSING_ROWS) or bool(_WORDS.search(labels[row]))
+    # Among many rows that merely lack a label, a few agree by chance.
+    return found if beyond_chance or 2 * len(found) > len(odd) else []
+
+
+def _unlike_labels(labels: Sequence[str]) -> np.ndarray:
+    """Those that are missing, words among numbers, alone among repeated ones, or a summary's word."""
+    if all(map(_DIGIT.search, labels)):  # as in most columns, which need not be counted
+        return np.zeros(len(labels), bool)
+    counts = Counter(labels)
+    repeated = 2 * len(counts) <= len(labels) + _CLOSING_ROWS and len(counts) < len(labels)
+
+    def kind(label: str) -> str:
+        if not label or _DIGIT.search(label):
+            return "digits" if label else "missing"
+        if _WORDS.search(label):
+            return "a summary's word"
+        return "lone text" if repeated and counts[label] == 1 else "text"
+
+    kinds = {label: kind(label) for label in counts}
+    usual = Counter(kinds[label] for label in labels).most_common(1)[0][0]
+    return np.array([kinds[label] != usual for label in labels])
+
+
+def _is_telling_total(numbers: np.ndarray, labels: Sequence[str]) -> bool:
+    """Whether a last row with a label in words matches the sums in too many digits for any doubt."""
+    last = numbers[-1]
+    digits = sum(len(re.sub(r"e.*|\D", "", f"{value:.6g}").strip("0")) for value in last)
+    if len(numbers) < 4 or digits < _TELLING_DIGITS or _DIGIT.search(labels[-1]):
+        return False
+    return bool(np.allclose(last, numbers[:-1].sum(0), rtol=1e-6, atol=0))
+
+
+def _agreement(row: np.ndarray, group: np.ndarray, means: bool) -> np.ndarray:
+    """For each column, whether the row has the group's sum or mean, as far as its digits go."""
+    if len(group) < 2:
+        return np.zeros(len(row), bool)
+    decimals = [len(np.format_float_positional(value, trim="-").partition(".")[2]) for value in row]
+    rounding = np.clip(0.501 * 10.0 ** -np.array(decimals), 1e-6 * abs(row), _MOST_ROUNDING * abs(row))
+    is_sum = abs(row - group.sum(0)) <= np.maximum(rounding, _SUM_SLACK * abs(row)) + 1e-12 * abs(group).max(
+        0
+    )
+    is_mean = (abs(row - group.mean(0)) <= rounding) & (np.ptp(group, 0) > 0)
+    return is_sum & group.any(0) | is_mean & means
+
+
+def _sound_columns(numbers: np.ndarray) -> np.ndarray:
+    return numbers[:, np.isfinite(numbers).all(0)]
