@@ -157,6 +157,8 @@ WEEKS = "week,x\n1,0.1\n2,0.2\n3,0.6\n4,0.3\n"
 TOWNS = "town,x\nDelft,0.1\nGouda,0.2\nBreda,0.6\n"
 SUMMARIES = {
     "a total and a mean": (WEEKS + "Gesamt,1.2\nMittel,0.3\n", r"5 is a row of totals or means \(.*\[6\]"),
+    "a label with a year": (WEEKS + "Yhteensä 2024,1.2\n", "5"),
+    "a year among months": ("month,x\nJan 2024,1\nFeb 2024,4\nTotal 2024,5\n", "3"),
     "no label": (WEEKS + ",1.2\n", "5"),
     "a mean in Finnish": (WEEKS + "Keskiarvo,0.3\n", "5"),
     "a rounded mean": ("day,x\n2024-01-01,0.11\n2024-01-02,0.2\n2024-01-03,0.6\nø,0.30\n", "4"),

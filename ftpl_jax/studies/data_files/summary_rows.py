@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 _DIGIT = re.compile(r"\d")
+_LETTERS = re.compile(r"[^\W\d]{2}")  # one letter, as in W12 or 1e5, makes no word
 # Among labels that are free text, such as towns, only its meaning sets a summary's apart.
 _WORDS = re.compile(
     r"\b((sub|grand ?)?tot(al|ale|aal|aux|alt)s?|sum(me|a|ma)?|somm?[ae]?|gesamt\w*|insgesamt"
@@ -71,16 +72,18 @@ def _summaries(numbers: np.ndarray, labels: Sequence[str]) -> list[int]:
 
 def _unlike_labels(labels: Sequence[str]) -> np.ndarray:
     """Those that are missing, words among numbers, alone among repeated ones, or a summary's word."""
-    if all(map(_DIGIT.search, labels)):  # as in most columns, which need not be counted
-        return np.zeros(len(labels), bool)
+    if all(map(_DIGIT.search, labels)) and not _LETTERS.search(" ".join(labels)):
+        return np.zeros(len(labels), bool)  # as in most columns, which need not be counted
     counts = Counter(labels)
     repeated = 2 * len(counts) <= len(labels) + _CLOSING_ROWS and len(counts) < len(labels)
 
     def kind(label: str) -> str:
-        if not label or _DIGIT.search(label):
-            return "digits" if label else "missing"
+        if not label:
+            return "missing"
         if _WORDS.search(label):
             return "a summary's word"
+        if _DIGIT.search(label):
+            return "words and digits" if _LETTERS.search(label) else "digits"
         return "lone text" if repeated and counts[label] == 1 else "text"
 
     kinds = {label: kind(label) for label in counts}
@@ -103,9 +106,8 @@ def _agreement(row: np.ndarray, group: np.ndarray, means: bool) -> np.ndarray:
         return np.zeros(len(row), bool)
     decimals = [len(np.format_float_positional(value, trim="-").partition(".")[2]) for value in row]
     rounding = np.clip(0.501 * 10.0 ** -np.array(decimals), 1e-6 * abs(row), _MOST_ROUNDING * abs(row))
-    is_sum = abs(row - group.sum(0)) <= np.maximum(rounding, _SUM_SLACK * abs(row)) + 1e-12 * abs(group).max(
-        0
-    )
+    cancellation = 1e-12 * abs(group).max(0)
+    is_sum = abs(row - group.sum(0)) <= np.maximum(rounding, _SUM_SLACK * abs(row)) + cancellation
     is_mean = (abs(row - group.mean(0)) <= rounding) & (np.ptp(group, 0) > 0)
     return is_sum & group.any(0) | is_mean & means
 
