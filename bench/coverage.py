@@ -1,60 +1,68 @@
-"""How often each method's 95% interval holds the truth: `python -m bench.coverage [ROW ...]`.
+"""How often the regret's interval holds the truth on hard problems: `python -m bench.coverage [FAMILY ...]`.
 
-The exact law draws nothing, so there the key makes the data.
+Each case has its own data and key. The rates go round from the theory's up to nearly FTL's.
 """
 
 import argparse
+import warnings
+from functools import partial
 
 import numpy as np
 
 import ftpl_jax as fj
-from bench import known
-from bench.timing import machine, print_header, print_row
+from bench.families import FAMILIES
+from bench.timing import machine, print_header, print_row, timed
 
-ETA, ROUNDS = 1.0, 8
-CASES = [
-    (known.wells, 1, {"method": "law"}),
-    (known.slopes, 3, {"method": "seeds", "seeds": 64}),
-    (known.wells, 1, {"method": "seeds", "tolerance": 0.05}),
-    (known.wells, 1, {"method": "sobol", "seeds": 1024}),
-    (known.tents, 1, {"method": "sobol", "tolerance": 0.003}),
-    (known.wells, 4, {"method": "sobol", "seeds": 1024}),
-    (known.wells, 4, {"method": "sobol", "tolerance": 0.04}),
-]
+NEARLY_FTL, RATES = 30.0, 5
+# The default is the exact law on a smooth line, and otherwise Sobol noise.
+METHODS = {"default": {}, "seeds": {"method": "seeds", "seeds": 256}}
 
 
-def measure(shape, dim, options, keys):
-    problem, truth = known.separable(shape, dim, ROUNDS, ETA)
-    held, halves = 0, []
-    for key in range(keys):
-        if options["method"] == "law":
-            problem, truth = known.separable(shape, dim, ROUNDS, ETA, seed=key)
-        # The total loss does not depend on the comparator, so the cheapest will do.
-        result = fj.simulate(
-            problem, fj.FTPL(ETA), key=key, comparator=fj.oracles.Linear(), progress=False, **options
-        )
-        total = result.total_loss
-        held += total.low <= truth.sum() <= total.high
-        halves.append(total.half_width)
-    asked = ", ".join(f"{name}={value}" for name, value in options.items() if name != "method")
-    print_row(
-        options["method"],
-        asked,
-        f"{shape.__name__}, d = {dim}",
-        f"{np.mean(halves):.2g}",
-        f"{held / keys:.1%}",
-    )
+def one_case(family, number, verbose):
+    """For each method: whether it held, its half-width over the regret, and whether it warned."""
+    problem, lipschitz, truth_at = FAMILIES[family](np.random.default_rng(number))
+    theory = np.sqrt(2 / (problem.domain.dim * problem.rounds)) / lipschitz
+    eta = float(np.geomspace(theory, NEARLY_FTL, RATES)[number % RATES])
+    (truth, truth_seconds), rows = timed(lambda: truth_at(eta)), []
+    for method, options in METHODS.items():
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.filterwarnings("always", ".*more draws do not shrink")
+            run = partial(fj.simulate, problem, fj.FTPL(eta), key=number, progress=False, **options)
+            result, seconds = timed(run)
+        regret = result.regret
+        rows.append((regret.low <= truth <= regret.high, regret.half_width / abs(truth), bool(caught)))
+        if verbose:
+            print(
+                f"  {family} {number} {method}, eta {eta:.2g}: {truth:.4f} ({truth_seconds:.1f} s)",
+                "in" if rows[-1][0] else "OUTSIDE",
+                f"{regret.low:.4f} to {regret.high:.4f} ({seconds:.1f} s)",
+                "warned" if caught else "",
+                flush=True,
+            )
+    return rows
+
+
+def summary(rows):
+    held, widths, warned = np.transpose(rows)
+    return f"{held.sum():.0f}/{len(held)}", f"{np.median(widths):.2%}", f"{warned.sum():.0f}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", type=int, default=range(len(CASES)))
-    parser.add_argument("--keys", type=int, default=1000)
+    parser.add_argument("families", nargs="*", default=list(FAMILIES))
+    parser.add_argument("--cases", type=int, default=20)
+    parser.add_argument("--first", type=int, default=0, help="the number of the first case")
+    parser.add_argument("--verbose", action="store_true")
     options = parser.parse_args()
     print(machine(), end="\n\n")
-    print_header("method", "asked", "problem", "mean half-width", f"held, of {options.keys}")
-    for row in options.rows:
-        measure(*CASES[row], options.keys)
+    print_header("family", *(cell for name in METHODS for cell in (f"{name}: held", "half-width", "warned")))
+    everything = []
+    for family in options.families:
+        numbers = range(options.first, options.first + options.cases)
+        rows = np.array([one_case(family, number, options.verbose) for number in numbers])
+        print_row(family, *(cell for method in rows.swapaxes(0, 1) for cell in summary(method)))
+        everything.extend(rows)
+    print_row("all", *(cell for method in np.swapaxes(everything, 0, 1) for cell in summary(method)))
 
 
 if __name__ == "__main__":

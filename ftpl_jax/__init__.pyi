@@ -13,11 +13,12 @@ from .results.estimate import Estimate
 from .results.exponent import fit_exponent
 from .results.faults import NonFiniteLossError
 from .results.loading import load
-from .results.oracle_benchmark import OracleBenchmark, benchmark_oracles
 from .results.result import Result
-from .results.simulation import compare, prepare, simulate
-from .results.sweep import Sweep, sweep
+from .results.sweep import Sweep
 from .setting import Setting
+from .simulation.calls import compare, prepare, simulate
+from .simulation.oracle_benchmark import OracleBenchmark, benchmark_oracles
+from .simulation.sweeping import sweep
 
 __all__ = [
     "FTL",

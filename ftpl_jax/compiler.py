@@ -37,6 +37,9 @@ _MOST_BYTES = 2**29
 _MOST_CALLS = 512
 _LEAST_CALLS = 16  # kept whatever their size, since one run goes back and forth between about so many
 
+# jaxlib's LAPACK and FFT calls wait for helper threads. With one call per core none is free: a deadlock.
+_LIBRARY_LOCK = Lock()
+
 _inner_traces: ContextVar[dict[Hashable, Any] | None] = ContextVar("inner traces", default=None)
 
 
@@ -63,6 +66,7 @@ class Compiled:
 
     executable: Executable
     results: Any  # their structure
+    sources: list[int]  # of each result, among the arguments followed by what the code returns
 
     def __call__(self, *arguments: PyTree) -> PyTree:
         return self.on_leaves(jax.tree.leaves(arguments))
@@ -70,7 +74,26 @@ class Compiled:
     def on_leaves(self, leaves: list[Any]) -> PyTree:
         if jax.default_backend() == "cpu":  # an accelerator reports this itself; a CPU's process is killed
             memory.check(self.executable.working_bytes, "this computation", "lower rounds, dim or switches")
-        return self.results.unflatten(self.executable.code(*leaves))
+        if self.executable.program.calls_library:
+            with _LIBRARY_LOCK:
+                arrays = leaves + jax.block_until_ready(self.executable.code(*leaves))
+        else:
+            arrays = leaves + self.executable.code(*leaves)
+        return self.results.unflatten(_on_device(arrays[source]) for source in self.sources)
+
+
+class Repeated:
+    """`tuned_jit` for a loop on the host whose arguments keep their shapes. It finds the program once."""
+
+    def __init__(self, function: Callable[..., PyTree]) -> None:
+        self._function = function
+        self._by_device: dict[Any, Compiled] = {}
+
+    def __call__(self, *arguments: PyTree) -> PyTree:
+        device = jax.config.jax_default_device  # type: ignore[attr-defined]
+        if device not in self._by_device:
+            self._by_device[device] = compiled(self._function, jax.default_backend(), *arguments)
+        return self._by_device[device](*arguments)
 
 
 def jit(function: Function, static: tuple[str, ...] = ()) -> Function:
@@ -163,6 +186,10 @@ def _run(function: Callable[..., PyTree], fixed: Any, arguments: PyTree, platfor
     return _CACHE.compiled(call, leaves, platform).on_leaves(leaves)
 
 
+def _on_device(array: Any) -> jax.Array:
+    return array if isinstance(array, jax.Array) else jax.device_put(array)
+
+
 def _is_tracing() -> bool:
     return type(core.find_top_trace(())).__name__ != "EvalTrace"
 
@@ -198,7 +225,7 @@ class _Cache:
     def _compile(self, call: _Call, leaves: list[Any], platform: str | None, conditions: Any) -> Compiled:
         with tracing_afresh():
             traced = call.jitted().trace(*leaves)
-            jaxpr = jaxprs.with_own_constants(traced.jaxpr)
+            jaxpr, sources = jaxprs.without_copies(jaxprs.with_own_constants(traced.jaxpr))
             flat = partial(core.jaxpr_as_fun(jaxpr))
             flat.__name__ = traced.fun_name  # type: ignore[attr-defined]
             lowered = lower(jax.jit(flat, keep_unused=True).trace(*leaves))
@@ -209,7 +236,7 @@ class _Cache:
             executable = Executable(program, lowered.compile(_options(platform)))
             if not program.calls_out:
                 self._executables[identity] = executable
-        return Compiled(executable, traced.out_tree)
+        return Compiled(executable, traced.out_tree, sources)
 
     def _trim(self) -> None:
         with self._lock:

@@ -90,3 +90,15 @@ def evaluate(equation: Any, operands: Sequence[Any], **changed: Any) -> list[Arr
     only = equation.replace(invars=inputs, params=equation.params | changed)
     alone = core.Jaxpr([], inputs, equation.outvars, [only], equation.effects, debug_info=_NO_DEBUG_INFO)
     return core.jaxpr_as_fun(core.ClosedJaxpr(alone, []))(*operands)
+
+
+def without_copies(program: Any) -> tuple[Any, list[int]]:
+    """`program` less the results that are an argument or an earlier result, which XLA would copy.
+
+    Also each former result's place among the arguments followed by the results that are left.
+    """
+    arguments, results = program.jaxpr.invars, program.jaxpr.outvars
+    known = {id(variable): variable for variable in (*arguments, *results)}
+    places = {identity: place for place, identity in enumerate(known)}
+    kept = program.jaxpr.replace(outvars=list(known.values())[len(arguments) :])
+    return core.ClosedJaxpr(kept, program.consts), [places[id(result)] for result in results]

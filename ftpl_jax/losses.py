@@ -59,7 +59,6 @@ class Loss(Component):
     domain: Domain
     context: PyTree = None
     fingerprint: str = static(default="")
-    calls_library: bool = static(default=False)
 
     @property
     def name(self) -> str:

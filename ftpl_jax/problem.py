@@ -138,7 +138,7 @@ class Problem(Component):
             if self.loss.program(z) != program:
                 raise _unsteady(self.loss.name, "put what is random in the data or in an adversary")
         leaves, structure = jax.tree.flatten(z)
-        loss = self.loss._with(fingerprint=fingerprint, calls_library=program.calls_library)
+        loss = self.loss._with(fingerprint=fingerprint)
         problem = self._with(loss=loss, _z_layout=(tuple(leaves), structure))
         rehearse(problem.adversary, problem.setting)
         return problem

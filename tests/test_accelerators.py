@@ -10,8 +10,8 @@ import pytest
 import ftpl_jax as fj
 from ftpl_jax.cumulative import Table
 from ftpl_jax.engine import law, sobol
-from ftpl_jax.engine.course import Course
 from ftpl_jax.engine.rounds import play
+from ftpl_jax.simulation.course import Course
 
 ROUNDS = 3
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ftpl_jax as fj
-from ftpl_jax.results.changing import least_changing
+from ftpl_jax.simulation.comparators.changing import least_changing
 from tests.helpers import linear
 
 KEY = jax.random.key(0)

@@ -12,8 +12,8 @@ from scipy import stats
 import ftpl_jax as fj
 from bench import known
 from ftpl_jax.engine.ledger import Ledger
-from ftpl_jax.results.experiment import Experiment
-from ftpl_jax.results.options import Options
+from ftpl_jax.simulation.experiment import Experiment
+from ftpl_jax.simulation.options import Options
 from tests.helpers import assert_near
 
 ROUNDS, ETA = 12, 1.5

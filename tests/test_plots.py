@@ -12,7 +12,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import ftpl_jax as fj
-from ftpl_jax.results.oracle_benchmark import OracleScore
+from ftpl_jax.simulation.oracle_benchmark import OracleScore
 
 MARKUP = "<b>&$x_$</b>"
 ONE = fj.Result(

@@ -1,5 +1,6 @@
 """The cumulative loss, kept as the list of past rounds."""
 
+import math
 from functools import partial
 from typing import Any, Self
 
@@ -20,6 +21,8 @@ from ftpl_jax.cumulative.terms import Terms
 from ftpl_jax.domains import Domain
 from ftpl_jax.problem import Problem
 from ftpl_jax.setting import Setting
+
+_MOST_DATA_POINTS = 4096
 
 
 class History(Past):
@@ -90,6 +93,14 @@ class History(Past):
     def candidates(self) -> tuple[Array, Array]:
         return self.pool, self.pool_sums.total
 
+    def with_spread(self, points: Array, sums: Array) -> Self:
+        """This history with other points, and their sums, in place of the pool's spread ones."""
+        kept = jax.tree.map(lambda part: part[..., self.spread :], (self.pool, self.pool_sums))
+        pool, pool_sums = jax.tree.map(
+            lambda *parts: jnp.hstack(parts), (points, RunningSum(sums, jnp.zeros_like(sums))), kept
+        )
+        return self._with(pool=pool, pool_sums=pool_sums, spread=len(sums))
+
     def _consider(self, point: Array) -> Self:
         """Reservoir sampling, by a hash of the round's number: the pool depends on the past alone."""
         slots, seen = self.pool.shape[1] - self.spread, self.rounds
@@ -112,7 +123,7 @@ class History(Past):
 def _empty(setting: Setting, unit: Any) -> History:
     domain, spread = setting.domain, unit.shape[1]
     holds_points = jax.eval_shape(as_point, domain, setting.z_shapes) is not None
-    room_for_data = jnp.tile(domain.middle[:, None], spread // 4 * holds_points)
+    room_for_data = jnp.tile(domain.middle[:, None], min(spread // 4, _MOST_DATA_POINTS) * holds_points)
     pool = jnp.hstack([candidate_pool(domain, unit), room_for_data])
     terms = Terms.empty(setting.loss, setting.z_shapes, setting.rounds)
     return History(jnp.int32(0), terms, pool, RunningSum.zeros(pool.shape[1:]), spread)
@@ -120,6 +131,11 @@ def _empty(setting: Setting, unit: Any) -> History:
 
 def as_point(domain: Domain, z: PyTree) -> Array | None:
     """The first array in `z` with as many real numbers as an action has, as a vector."""
-    leaves = [leaf for leaf in jax.tree.leaves(z) if jnp.issubdtype(leaf.dtype, jnp.number)]
-    fitting = [leaf for leaf in leaves if leaf.size == domain.dim]
-    return jnp.ravel(fitting[0]).astype(checks.float_type()) if fitting else None
+    leaf = point_leaf(domain.dim, jax.tree.leaves(z))
+    return None if leaf is None else jnp.ravel(leaf).astype(checks.float_type())
+
+
+def point_leaf(dim: int, leaves: list[Any], leading_axes: int = 0) -> Any:
+    """The first array that has `dim` real numbers behind its leading axes, or None."""
+    numeric = [leaf for leaf in leaves if jnp.issubdtype(leaf.dtype, jnp.number)]
+    return next((leaf for leaf in numeric if math.prod(leaf.shape[leading_axes:]) == dim), None)

@@ -5,13 +5,16 @@ from functools import lru_cache
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 from scipy.stats import qmc
 
 from ftpl_jax import checks
+from ftpl_jax.compiler import jit
 from ftpl_jax.domains import Domain
 
 _MOST_ENTRIES = 2**22
 _PROBES = 64
+_HALVINGS = 16
 
 
 def spread_points(dim: int, count: int, scramble: int = 0) -> np.ndarray:
@@ -20,7 +23,7 @@ def spread_points(dim: int, count: int, scramble: int = 0) -> np.ndarray:
     return _spread_points(dim, count, scramble).astype(checks.float_type())
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=8)
 def _spread_points(dim: int, count: int, scramble: int) -> np.ndarray:
     while count * dim > _MOST_ENTRIES and count > 64:
         count //= 2
@@ -28,18 +31,22 @@ def _spread_points(dim: int, count: int, scramble: int) -> np.ndarray:
         points = qmc.Sobol(dim, rng=scramble).random(count)
     else:
         points = np.random.default_rng(scramble).random((count, dim))
-    for level in range(count.bit_length() - 1):  # the leaf order of a k-d tree
-        cells = points.reshape(2**level, -1, dim)
-        points = np.take_along_axis(cells, cells[..., level % dim, None].argsort(axis=1), axis=1)
-    return points.reshape(count, dim).T.clip(1e-6, 1 - 1e-6)
+    # Morton's order: halve the cube along each coordinate in turn, and number the cells that result.
+    digits = (points[:, :_HALVINGS].T * 2**_HALVINGS).astype(np.uint16, order="C")
+    cells = np.zeros(count, np.uint16)
+    for halving in range(_HALVINGS):
+        depth, axis = divmod(halving, dim)
+        cells = cells << 1 | digits[axis] >> (_HALVINGS - 1 - depth) & 1
+    return points[cells.argsort(kind="stable")].T.clip(1e-6, 1 - 1e-6)
 
 
-def candidate_pool(domain: Domain, unit: Array) -> Array:
+@jit
+def candidate_pool(domain: Domain, unit: ArrayLike) -> Array:
     """Starts for searches, from columns of the unit cube."""
-    middle, inner = domain.middle[:, None], domain.from_cube(unit)
+    middle, inner = domain.middle[:, None], domain.from_cube(jnp.asarray(unit))
     # Perturbed minima often lie on the edge: odd columns are spread over twice the volume and projected.
     stretched = domain.project(middle + 2 ** (1 / domain.dim) * (inner - middle))
-    pool = jnp.where(jnp.arange(unit.shape[1]) % 2 == 1, stretched, inner)
+    pool = jnp.where(jnp.arange(inner.shape[1]) % 2 == 1, stretched, inner)
     return pool.at[:, :1].set(middle)  # the centre comes first so that it wins ties
 
 

@@ -1,27 +1,22 @@
 """Spreads seeds over cores and devices, a chunk at a time."""
 
 import os
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
 from functools import lru_cache, partial
 from queue import SimpleQueue
-from threading import Lock
 from typing import Any
 
 import jax
 import numpy as np
 
-from ftpl_jax.compiler import Compiled, compiled, tuned_jit
+from ftpl_jax.compiler import Compiled, compiled
 from ftpl_jax.components import PyTree
 
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 256, 16384
 _SEED = np.uint32(0)
 _CACHE_BYTES = 2**20
 _CPU_BYTES = 2**29  # of working memory for one chunk
-
-# jaxlib's LAPACK and FFT calls wait for helper threads. With one call per core none is free: a deadlock.
-_LIBRARY_LOCK = Lock()
 
 
 class Batched:
@@ -47,7 +42,6 @@ class Batched:
             if not excess or self.width == 1:
                 break
             self.width = max(self.width >> int(excess).bit_length(), 1)
-        self._turn = _LIBRARY_LOCK if executable.program.calls_library else nullcontext()
 
     def __call__(self, rows: PyTree, device: Any = None) -> PyTree:
         """The results as NumPy arrays, with the rows in front."""
@@ -58,9 +52,8 @@ class Batched:
 
         def batch(first: int) -> PyTree:
             chosen = np.minimum(first + np.arange(self.width), count - 1)
-            with self._turn:
-                results = chunk(arguments, jax.tree.map(lambda leaf: leaf[chosen], rows))
-                return jax.tree.map(lambda leaf: np.asarray(leaf)[: count - first], results)
+            results = chunk(arguments, jax.tree.map(lambda leaf: leaf[chosen], rows))
+            return jax.tree.map(lambda leaf: np.asarray(leaf)[: count - first], results)
 
         return joined([batch(first) for first in range(0, count, self.width)])
 
@@ -99,26 +92,10 @@ def in_parallel(jobs: Sequence[Callable[[Any], PyTree]]) -> Generator[PyTree, No
         yield from pool.map(_in_our_precision(run), jobs)
 
 
-@contextmanager
-def meanwhile(job: Callable[[], Any]) -> Iterator[None]:
-    """Run `job` on another thread during the block."""
-    with ThreadPoolExecutor(1) as pool:
-        outcome = pool.submit(_in_our_precision(job))
-        yield
-        outcome.result()
-
-
 def in_chunks(job: Callable[[np.ndarray, Any], PyTree], seeds: int, width: int) -> PyTree:
     """`job(seed numbers, device)` for all the seeds, `width` at a time."""
     numbers = np.arange(seeds, dtype=np.uint32)
     return joined(list(in_parallel([partial(job, numbers[i : i + width]) for i in range(0, seeds, width)])))
-
-
-def run_on(device: Any, function: Callable[..., PyTree], *arguments: PyTree, takes_turns: bool) -> PyTree:
-    """`function`'s results as NumPy arrays. `takes_turns` is for a loss that calls a library."""
-    with _LIBRARY_LOCK if takes_turns else nullcontext(), jax.default_device(device):
-        placed = arguments if device == jax.local_devices()[0] else jax.device_put(arguments, device)
-        return jax.device_get(tuned_jit(function, device.platform)(*placed))
 
 
 def joined(chunks: list[PyTree]) -> PyTree:

@@ -26,9 +26,8 @@ from ftpl_jax.learners.noise import Gaussian
 from ftpl_jax.oracles import Minimum, Oracle
 from ftpl_jax.oracles.descent import finite_or_worst, safe_widths
 from ftpl_jax.problem import Problem
-from ftpl_jax.results.comparator import Comparator
-from ftpl_jax.results.faults import raise_first_fault
 from ftpl_jax.setting import Setting
+from ftpl_jax.simulation.comparators.comparator import Comparator
 
 _CANDIDATES, _SAMPLED_ROUNDS = 4096, 64
 # Self-play is far from the worst sequence, and gains from less noise than the tuned rate gives.
@@ -94,10 +93,7 @@ class Player(Adversary):
 
     def replies(self, others_plays: np.ndarray, oracle: Oracle | None, key: Array) -> Rows:
         """The best reply to each prefix of the other's plays."""
-        found = Comparator(self.problem.replace(data=others_plays), [self.learner], oracle, key).shared
-        assert found is not None
-        raise_first_fault(self.problem.rounds, 0, in_domain=found["bad_loss"])
-        return found
+        return Comparator(self.problem.replace(data=others_plays), [self.learner], oracle, key).beside(0.0)
 
 
 def _default_learner(problem: Problem) -> Learner:

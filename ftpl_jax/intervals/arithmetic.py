@@ -100,4 +100,4 @@ def wave(function: Callable[[Array], Array], peak: float, a: Interval) -> Interv
 
     ends = hull(point(function(a.low)), point(function(a.high)))
     low, high = jnp.where(misses(peak + math.pi), ends.low, -1), jnp.where(misses(peak), ends.high, 1)
-    return Interval(low - slack, high + slack)
+    return outward(low, high, _LIBRARY_ULPS, 1.0)

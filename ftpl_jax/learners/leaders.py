@@ -9,13 +9,12 @@ from jax import Array
 
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree, static
-from ftpl_jax.cumulative import Extended, Objective, Past
+from ftpl_jax.cumulative import Extended, History, Objective, Past
 from ftpl_jax.learners.base import Learner
 from ftpl_jax.learners.gradient import descent_rate
 from ftpl_jax.learners.rates import Pace, Rated
 from ftpl_jax.losses import Loss, OfAction, RoundLoss
-from ftpl_jax.oracles import Oracle
-from ftpl_jax.oracles.multistart import default_oracle
+from ftpl_jax.oracles import MultiStart, Oracle
 from ftpl_jax.setting import Setting
 
 
@@ -37,8 +36,11 @@ class Leader(Learner):
 
     @property
     def search(self) -> Oracle:
-        """The oracle in force."""
-        return default_oracle() if self.oracle is None else self.oracle
+        """The oracle in force. Before play, a run puts one that suits the problem in place of None."""
+        return MultiStart() if self.oracle is None else self.oracle
+
+    def empty_past(self, setting: Setting) -> History:
+        return History.empty(setting, self.search.pool_size)
 
     def describe(self, setting: Setting) -> dict[str, Any]:
         return {"oracle": str(self.search)} | super().describe(setting)

@@ -96,7 +96,7 @@ class FTPL(Rated, Leader):
     def init(self, setting: Setting, key: Array) -> PerturbedState:
         kept = None if self.resample else self.noise.sample(key, self._draws(setting.domain))
         # One more place than a stretch has rounds, for a guess.
-        recent = History.empty(setting._with(rounds=self.restart + 1)) if self.restart else None
+        recent = self.empty_past(setting._with(rounds=self.restart + 1)) if self.restart else None
         return PerturbedState(self.first_pace(setting), kept, setting.domain.middle, recent)
 
     def followed(self, state: PerturbedState, past: Past) -> Objective:

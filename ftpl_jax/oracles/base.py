@@ -26,6 +26,11 @@ class Oracle(Component, ABC):
         return 400
 
     @property
+    def pool_size(self) -> int:
+        """At how many points the past should keep running sums for it. A power of 2."""
+        return 1024
+
+    @property
     def warm(self) -> bool:
         """Whether `solve_from` makes use of the last action."""
         return False

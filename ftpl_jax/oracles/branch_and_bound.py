@@ -17,20 +17,20 @@ from ftpl_jax.domains import Domain
 from ftpl_jax.intervals import Interval, NoRuleError, arithmetic
 from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.descent import Probe, Tilted, rounding, safe_widths, tilt, where
-from ftpl_jax.oracles.multistart import default_oracle
+from ftpl_jax.oracles.multistart import MultiStart
 
 _KEPT_BATCHES = 64  # how many batches of undecided boxes there is room for
 _STATED_ULPS = 64  # allowed for a loss's rounding, when only a constant is known about it
 
 
-class _Boxes(NamedTuple):
+class Boxes(NamedTuple):
     low: Array
     high: Array
     bounds: Array  # on the objective in each box; infinite for an unused place
 
 
 class _Search(NamedTuple):
-    boxes: _Boxes  # in order of their bounds
+    boxes: Boxes  # in order of their bounds
     forgotten: Array  # the least bound among the boxes that there was no room for
     point: Array
     value: Array
@@ -78,7 +78,7 @@ class BranchAndBound(Oracle):
 
     @jit
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
-        found = default_oracle().solve(objective, sigma, key)
+        found = MultiStart().solve(objective, sigma, key)
         if found.lower_bound is not None:
             return found
         try:
@@ -102,7 +102,7 @@ class BranchAndBound(Oracle):
 
         def step(search: _Search) -> _Search:
             parents = jax.tree.map(lambda part: part[..., : self.batch], search.boxes)
-            children, probe, resolution = self._bounded(tilted, _halved(parents, domain))
+            children, probe, resolution = self.bounded(tilted, _halved(parents, domain))
             best = probe.values.argmin()
             better = probe.values[best] < search.value - rounding(probe.values[best])
             point, value = where(
@@ -120,7 +120,7 @@ class BranchAndBound(Oracle):
 
         room = self.batch * _KEPT_BATCHES
         low, high = (jnp.tile(corner[:, None], room) for corner in domain.bounds)
-        boxes = _Boxes(low, high, jnp.full(room, jnp.inf, low.dtype).at[0].set(-jnp.inf))
+        boxes = Boxes(low, high, jnp.full(room, jnp.inf, low.dtype).at[0].set(-jnp.inf))
         start = _Search(
             boxes, boxes.bounds[-1], domain.flatten(found.point), found.value, jnp.zeros(()), jnp.int32(0)
         )
@@ -128,7 +128,7 @@ class BranchAndBound(Oracle):
         bound = jnp.minimum(jnp.minimum(end.boxes.bounds[0], end.forgotten), end.value)
         return Minimum(domain.unflatten(end.point), end.value, bound)
 
-    def _bounded(self, tilted: Tilted, boxes: _Boxes) -> tuple[_Boxes, Probe, Array]:
+    def bounded(self, tilted: Tilted, boxes: Boxes) -> tuple[Boxes, Probe, Array]:
         """The boxes with their bounds, a point of the domain for each, and the rounding there."""
         objective, domain, (low, high, inherited) = tilted.objective, tilted.objective.domain, boxes
         centres = (low + high) / 2
@@ -166,7 +166,7 @@ class BranchAndBound(Oracle):
         reach = jnp.linalg.norm(high - low, axis=0) / 2 + 8 * rounding(jnp.linalg.norm(centres, axis=0))
         outside = jnp.linalg.norm(centres - probe.points, axis=0) > 1.001 * reach
         bounds = jnp.where(outside, jnp.inf, jnp.nanmax(bounds, 0))
-        return _Boxes(low, high, jnp.where(contradicted, jnp.nan, bounds)), probe, ranges.rounding
+        return Boxes(low, high, jnp.where(contradicted, jnp.nan, bounds)), probe, ranges.rounding
 
     def _stated_ranges(self, tilted: Tilted, probe: Probe, low: Array, high: Array) -> tuple[Ranges, Array]:
         """Ranges from the stated constants, and whether the probes contradict those."""
@@ -205,13 +205,13 @@ def _least_sum(first: Array, terms: Interval) -> Array:
     return arithmetic.outward(parts, parts, ulps=len(parts)).low.sum(0)
 
 
-def _halved(boxes: _Boxes, domain: Domain) -> _Boxes:
+def _halved(boxes: Boxes, domain: Domain) -> Boxes:
     """Each box cut in two across its relatively longest side."""
     low, high, bounds = boxes
     cut = jnp.arange(len(low))[:, None] == ((high - low) / safe_widths(domain)).argmax(0)
     middle = (low + high) / 2
     lower, upper = (
-        _Boxes(low, jnp.where(cut, middle, high), bounds),
-        _Boxes(jnp.where(cut, middle, low), high, bounds),
+        Boxes(low, jnp.where(cut, middle, high), bounds),
+        Boxes(jnp.where(cut, middle, low), high, bounds),
     )
     return jax.tree.map(lambda *halves: jnp.hstack(halves), lower, upper)

@@ -159,18 +159,6 @@ class MultiStart(Oracle):
         return starts.at[:, -1:].set(edge)
 
 
-def default_oracle(effort: int = 0) -> MultiStart:
-    """The search that learners use when given none. Each level of effort costs about five times the last."""
-    return MultiStart(_STARTS, steps=12 + 6 * effort, polish=100 + 50 * effort, passes=4**effort)
-
-
-def stronger_than(oracle: Oracle) -> MultiStart:
-    """A search with at least 16 times the default's starts, 4 times `oracle`'s, and twice its steps."""
-    known = oracle if isinstance(oracle, MultiStart) else default_oracle()
-    passes = max(16, -(-4 * known.starts * known.passes // _STARTS))
-    return MultiStart(_STARTS, 2 * max(known.steps, 12), 2 * max(known.polish, 100), passes)
-
-
 def textbook(starts: int, steps: int, step_size: float) -> MultiStart:
     """`MultiStart` with no aids: uniform starts, and `steps` steps of `step_size / (past rounds + 1)`.
 

@@ -7,15 +7,19 @@ gradient, so neither the scale of the loss nor that of the domain matters.
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from ftpl_jax.domains import Domain
 from ftpl_jax.oracles.descent import Probe, Tilted, WatchedRule, rounding, safe_widths, where
 
-_LARGEST_METRIC = 64  # above this dimension a dense metric costs more than it saves
+LARGEST_METRIC = 64  # above this dimension a dense metric costs more than it saves
 _FIRST_MOVE = 0.02
 _LONGEST_MOVE = 1e6  # before projection: long enough to carry weakly pulled coordinates to their bounds
 _GROWTH = 4.0  # of the step, where the function shows no upward curvature
+_DIRECTIONS = 1024
+_STRETCH, _SHRINK = 2.0, 0.5
 
 
 class _Secant(NamedTuple):
@@ -130,5 +134,56 @@ class VariableMetric(WatchedRule):
         return _MetricState(base, metric, length), trials, _negligible(widths, base, trials, curved)
 
 
+class _PatternState(NamedTuple):
+    base: Probe
+    axes: Array  # [dim, dim, starts]: the ellipsoid on which trials lie
+    direction: Array  # of the last trial, before `axes` was applied
+    turn: Array
+
+
+class Pattern(WatchedRule):
+    """A direct search, which follows the edge of a jump. The gradient only says which way along a line to go.
+
+    Trials lie on an ellipsoid that stretches along each move that succeeds and shrinks along each that fails.
+
+    Attributes:
+        radius: The first move, as a fraction of the domain's widths.
+        turn: Where it begins in a fixed list of directions.
+    """
+
+    radius: ArrayLike
+    turn: ArrayLike
+
+    def init(self, tilted: Tilted, starts: Array) -> _PatternState:
+        sphere = self.radius * jnp.eye(len(starts), dtype=starts.dtype)[..., None]
+        axes = jnp.broadcast_to(sphere, (len(starts), *starts.shape))
+        return _PatternState(_before_first_trial(starts), axes, 0 * starts[:, :1], jnp.asarray(self.turn))
+
+    def advance(
+        self, tilted: Tilted, state: _PatternState, probe: Probe
+    ) -> tuple[_PatternState, Array, Array]:
+        domain = tilted.objective.domain
+        widths, accepted = safe_widths(domain), probe.values < state.base.values
+        base = where(accepted, probe, state.base)
+        last_move = jnp.sum(state.axes * state.direction, 1)
+        change = jnp.where(accepted, _STRETCH, _SHRINK) - 1
+        axes = state.axes + change * last_move[:, None] * state.direction
+
+        direction = jnp.asarray(_directions(domain.dim), widths.dtype)[state.turn % _DIRECTIONS][:, None]
+        move = jnp.sum(axes * direction, 1) * widths
+        move = jnp.where(jnp.sum(move * base.gradients, 0) > 0, -move, move)
+        negligible = jnp.abs(axes).max((0, 1)) <= jnp.finfo(axes.dtype).eps
+        return (
+            _PatternState(base, axes, direction, state.turn + 1),
+            domain.project(base.points + move),
+            negligible,
+        )
+
+
+def _directions(dim: int) -> np.ndarray:
+    draws = np.random.default_rng(0).standard_normal((_DIRECTIONS, dim))
+    return draws / np.linalg.norm(draws, axis=1, keepdims=True)
+
+
 def polishing_rule(domain: Domain) -> WatchedRule:
-    return VariableMetric() if domain.dim <= _LARGEST_METRIC else Spectral()
+    return VariableMetric() if domain.dim <= LARGEST_METRIC else Spectral()

@@ -20,6 +20,7 @@ class Audit:
         gaps: By how much the oracle missed the stronger search's perturbed value, `[seeds, rounds]`.
         shifts: The round's loss at the oracle's point, minus that at the stronger search's.
         sigma_norms: The l1 norms of the perturbations.
+        unseen: For each stretch, a variance for shifts that its gaps imply and the sample may not show.
     """
 
     rounds: np.ndarray
@@ -27,6 +28,7 @@ class Audit:
     gaps: np.ndarray
     shifts: np.ndarray
     sigma_norms: np.ndarray
+    unseen: np.ndarray | None = None
 
     @property
     def mean_gap(self) -> float:
@@ -66,7 +68,8 @@ class Audit:
         # One round stands for its stretch. The square of its true mean bounds the variance that this adds.
         squared_means = (means**2 - shifts.var(0, ddof=1) / seeds).clip(min=0)
         between_rounds = (strides * (strides - 1)) @ squared_means
-        mean, stderr = float(means @ strides), float(np.sqrt(between_seeds + between_rounds))
+        unseen = 0 if self.unseen is None else self.unseen[chosen].sum()
+        mean, stderr = float(means @ strides), float(np.sqrt(between_seeds + between_rounds + unseen))
         half = float(stdtrit(seeds - 1, 0.975)) * stderr
         return Estimate(mean, stderr, mean - half, mean + half)
 

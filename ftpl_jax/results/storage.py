@@ -66,7 +66,8 @@ def as_dataset(fields: Mapping[str, Any]) -> "xarray.Dataset":
         if fields[name] is not None:
             variables[name] = (*per_seed, *dimensions), np.asarray(fields[name])
     for name, values in vars(fields["audit"]).items() if fields["audit"] else ():
-        variables[f"audit_{name}"] = ("audited_seed", "audited_round")[-values.ndim :], values
+        if values is not None:
+            variables[f"audit_{name}"] = ("audited_seed", "audited_round")[-values.ndim :], values
     for name, values in vars(fields["strata"]).items() if fields["strata"] else ():
         variables[f"strata_{name}"] = (
             ("level", "round", "replicate") if values.ndim == 3 else ("round",),

@@ -9,8 +9,8 @@ from ftpl_jax.learners import FTPL
 from ftpl_jax.oracles import Grid, MultiStart, Oracle
 from ftpl_jax.problem import Problem
 from ftpl_jax.results.export import draw, write_csv
-from ftpl_jax.results.oracle_benchmark import OracleBenchmark, benchmark_oracles
 from ftpl_jax.results.stamps import cell_name
+from ftpl_jax.simulation.oracle_benchmark import OracleBenchmark, benchmark_oracles
 from ftpl_jax.studies.library import locate
 from ftpl_jax.studies.plan import load_plan
 

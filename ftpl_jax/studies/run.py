@@ -15,8 +15,8 @@ from tqdm import tqdm
 
 from ftpl_jax.fingerprints import digest
 from ftpl_jax.games import Solution
-from ftpl_jax.results.experiment import Experiment
 from ftpl_jax.results.stamps import Stamp
+from ftpl_jax.simulation.experiment import Experiment
 from ftpl_jax.studies import team
 from ftpl_jax.studies.faults import in_words
 from ftpl_jax.studies.folder import CHUNKS, Folder, Manifest
@@ -156,4 +156,4 @@ def _chunks_name(stamp: Stamp, experiment: Experiment) -> str:
     """Chunks hold each seed's own comparator, if it has one, and another learner can strengthen that."""
     if experiment.comparator.shared:
         return stamp.work
-    return f"{stamp.work}-{digest(str(experiment.comparator.oracle))[:8]}"
+    return f"{stamp.work}-{digest(experiment.comparator.search)[:8]}"

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ftpl_jax.oracles import Oracle
-from ftpl_jax.results.options import Options
+from ftpl_jax.simulation.options import Options
 from ftpl_jax.studies.faults import StudyError, unknown
 
 

@@ -18,16 +18,16 @@ from ftpl_jax.engine.rounds import draw_sequence
 from ftpl_jax.interrupts import interruptible
 from ftpl_jax.learners import FTPL
 from ftpl_jax.oracles import Oracle
+from ftpl_jax.oracles.defaults import stronger_multistart
 from ftpl_jax.oracles.descent import tilt
-from ftpl_jax.oracles.multistart import stronger_than
 from ftpl_jax.oracles.oracle_code import oracle_fingerprint
 from ftpl_jax.problem import Problem
 from ftpl_jax.results import plots
 from ftpl_jax.results.display import as_html, as_table
 from ftpl_jax.results.estimate import Estimate
-from ftpl_jax.results.experiment import Experiment
-from ftpl_jax.results.options import Options
 from ftpl_jax.setting import Setting
+from ftpl_jax.simulation.experiment import Experiment
+from ftpl_jax.simulation.options import Options
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -111,7 +111,7 @@ def benchmark_oracles(
     problem, root = experiment.problem._with_code("".join(codes)), experiment.key
     setting, pasts = setting_for(problem, FTPL(eta), root), _stages(problem, History.empty(problem), root)
     reference = max(
-        (stronger_than(learner.search) for learner in learners.values()), key=lambda o: o.evaluations
+        (stronger_multistart(learner.search) for learner in learners.values()), key=lambda o: o.evaluations
     )
 
     def solve_all(learner: FTPL) -> tuple[np.ndarray, float]:

@@ -10,10 +10,10 @@ from ftpl_jax.learners import Learner
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.problem import Problem
 from ftpl_jax.results.comparison import Comparison
-from ftpl_jax.results.experiment import Experiment
-from ftpl_jax.results.options import Options
 from ftpl_jax.results.result import Result
 from ftpl_jax.setting import Setting
+from ftpl_jax.simulation.experiment import Experiment
+from ftpl_jax.simulation.options import Options
 
 
 def simulate(

@@ -6,18 +6,21 @@ import jax
 import numpy as np
 from scipy.stats import qmc
 
+from ftpl_jax.compiler import Repeated
 from ftpl_jax.cumulative import History, Table
 from ftpl_jax.domains import Box
-from ftpl_jax.engine.chunks import in_chunks, run_on
+from ftpl_jax.engine.chunks import in_chunks
 from ftpl_jax.engine.rounds import checkpoints
 from ftpl_jax.learners import FTPL
 from ftpl_jax.losses import Features
-from ftpl_jax.results.methods.run import Run
+from ftpl_jax.simulation.estimators.run import Run
 
 # A table is used only if it is about as exact as float32 arithmetic is anyway.
 _MISFIT = 1e-6
+# Steep walls must not excuse an error where the learner plays: of a round's range near the best action.
+_LOCAL_MISFIT = 1e-4
 _SIDES = {1: (257, 1025, 4097), 2: (129, 257, 513), 3: (33, 65)}
-_PIECES = 8  # of the sequence, which the cores check side by side
+_PIECE = 64  # rounds checked in one call
 _LEAST_FOR_SOBOL = 1024  # fewer seeds have too little work to share
 _MOST_BYTES = 2**30  # for the copies of the past at the checkpoints
 
@@ -63,7 +66,7 @@ def _obstacle(run: Run) -> str | None:
         return "needs noise with a quantile function"
     if run.options.record_actions:
         return "cannot record actions"
-    stage = jax.eval_shape(learner.init, run.setting, run.key), History.empty(problem)
+    stage = jax.eval_shape(lambda: (learner.init(run.setting, run.key), History.empty(problem)))
     size = sum(np.size(leaf) * 4 for leaf in jax.tree.leaves(stage))
     if size * len(checkpoints(problem.rounds)) > _MOST_BYTES or problem.domain.dim > qmc.Sobol.MAXDIM // 8:
         return "would need too much memory for this problem"
@@ -75,31 +78,34 @@ def _table_side(run: Run) -> int | None:
     problem, domain = run.problem, run.problem.domain
     if not isinstance(domain, Box) or (domain.low == domain.high).any() or run.learner.oracle is not None:  # type: ignore[attr-defined]
         return None
-    if domain.dim > 1 and isinstance(problem.loss.function, Features):
+    if domain.dim > 1 and (isinstance(problem.loss.function, Features) or run.comparator.terrain.rough):
         return None
     worst, last = 0.0, 0
     for side in _SIDES.get(domain.dim, ()):
         pays = domain.dim == 1 or side**domain.dim + 12288 * 4**domain.dim <= 1024 * problem.rounds
         # The error falls no faster than the fourth power of the spacing.
-        if pays and worst * (last / side) ** 4 <= 2 * _MISFIT:
+        if pays and worst * (last / side) ** 4 <= 2:
             worst, last = _misfit(run, Table.empty(problem.loss, side=side)), side
-            if worst <= _MISFIT:
+            if worst <= 1:
                 return side
     return None
 
 
 def _misfit(run: Run, table: Table) -> float:
-    """The worst error in any one round's loss, as a fraction of a typical round's range."""
+    """The worst error in any one round's loss, as a multiple of what is allowed."""
     assert run.comparator.shared is not None
     # The comparator's proof finds wells that every grid would miss.
-    suspects = run.comparator.shared["best_point"][:, None]
-    sequence, rounds = jax.device_get(run.comparator.sequence), run.problem.rounds
-    width, takes_turns = -(-rounds // _PIECES), run.problem.loss.calls_library
+    suspects, sequence = run.comparator.shared["best_point"][:, None], run.comparator.sequence
+    misfit = Repeated(Table.misfit)
 
     def piece(numbers: np.ndarray, device: Any) -> tuple[np.ndarray, np.ndarray]:
-        data = jax.tree.map(lambda leaf: leaf[np.resize(numbers, width)], sequence)
-        return run_on(device, Table.misfit, table, data, suspects, takes_turns=takes_turns)
+        data = jax.tree.map(lambda leaf: leaf[np.resize(numbers, _PIECE)], sequence.rows)
+        with jax.default_device(device):
+            return jax.device_get(misfit(table, data, suspects))
 
-    errors, ranges = in_chunks(piece, rounds, width)
+    errors, ranges = in_chunks(piece, sequence.rounds, _PIECE)
+    allowed = min(
+        _MISFIT * ranges[: sequence.rounds].mean(), _LOCAL_MISFIT * run.comparator.surface.local_range
+    )
     with np.errstate(invalid="ignore", divide="ignore"):
-        return float(errors.max() / ranges[:rounds].mean())
+        return float(errors.max() / allowed)

@@ -15,7 +15,7 @@ from ftpl_jax.learners import Leader
 from ftpl_jax.problem import Problem
 from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.faults import raise_first_fault
-from ftpl_jax.results.methods.run import Outcome, Run
+from ftpl_jax.simulation.estimators.run import Outcome, Run
 
 # A variance from fewer seeds is too often low by chance for a run to stop on it.
 _LEAST_TO_STOP = 256
@@ -25,7 +25,9 @@ _MOST_GROWTH = 16
 def by_seeds(run: Run) -> Outcome:
     problem, options, comparator = run.problem, run.options, run.comparator
     seeds = options.least_seeds if options.tolerance is None else max(options.least_seeds, _LEAST_TO_STOP)
-    past = History.empty(problem)
+    past = (
+        run.learner.empty_past(problem.setting) if isinstance(run.learner, Leader) else History.empty(problem)
+    )
     rereads = isinstance(run.learner, Leader) and not problem.adversary.one_sequence
     own_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(past.terms.data)) * rereads
     width = run.ledger.decided(f"width-for-{seeds}", partial(chunk_width, seeds, own_bytes))

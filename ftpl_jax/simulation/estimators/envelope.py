@@ -1,20 +1,48 @@
 """The law of FTPL's action in one dimension, from the lower convex envelope of the cumulative loss."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from ftpl_jax.cumulative import Objective, Table
 from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.cumulative.summation import one_round
-from ftpl_jax.engine.course import Course, Stage, Tally
+from ftpl_jax.engine.rounds import first_time
 from ftpl_jax.engine.streams import as_levels, lane_key, random_words
 from ftpl_jax.losses import RoundLoss
 from ftpl_jax.oracles.starts import least_rows
+from ftpl_jax.simulation.course import Course, Stage
 
-TILE = 256
+TILE, TILES = 256, 64  # draws in a row of the ledger, and the most rows in one call
+
+
+class _Tally(NamedTuple):
+    """Each draw's running loss, and the first round in which that was not finite, as `[groups, width]`."""
+
+    sums: RunningSum
+    bad_loss: Array
+
+    @classmethod
+    def blank(cls, rounds: int) -> "_Tally":
+        # A CPU does best with a tile that fits its caches, and an accelerator with all draws at once.
+        shape = (TILES, TILE) if jax.default_backend() == "cpu" else (1, TILES * TILE)
+        return cls(RunningSum.zeros(shape), jnp.full(shape, rounds, jnp.int32))
+
+    def plus(self, t: Array, first: Array, count: Array, play: Callable[[Array], Array]) -> "_Tally":
+        """Add `play(numbers)` for `count` draws from number `first`."""
+        width = self.bad_loss.shape[1]
+
+        def add(group: Array, tally: _Tally) -> _Tally:
+            losses = play(first + group * width + jnp.arange(width, dtype=jnp.int32))
+            sums = RunningSum(*(part[group] for part in tally.sums)).add(losses)
+            bad = first_time(tally.bad_loss[group], t, ~jnp.isfinite(losses))
+            return jax.tree.map(lambda whole, part: whole.at[group].set(part), tally, _Tally(sums, bad))
+
+        return lax.fori_loop(jnp.int32(0), -(-count // width), add, self)
 
 
 class _Law(NamedTuple):
@@ -40,10 +68,10 @@ def noise_levels(intervals: int) -> np.ndarray:
 
 
 def play_span(
-    course: Course, stage: Stage, end: Array, first: Array, count: Array, levels: Array
+    course: Course, stage: Stage, end: Array, first: Array, count: Array, levels: Array, key: Array
 ) -> dict[str, Array]:
-    """The span's expected loss, the same at half the resolution, and the losses of sampled lanes."""
-    draws, key = course.learner.noise.quantile(levels)[None], lane_key(course.key, 0)
+    """The span's expected loss, the same at half the resolution, and the losses of sampled draws."""
+    draws, key = course.learner.noise.quantile(levels)[None], lane_key(key, 0)
 
     def law(stage: Stage, table: Table, round_loss: RoundLoss, refined: bool) -> _Law:
         objective = course.followed(stage._replace(past=table))
@@ -52,20 +80,23 @@ def play_span(
         return _Law(one_round(round_loss.loss, points[None], round_loss.z), below)
 
     def visit(
-        carry: tuple[RunningSum, Tally], stage: Stage, round_loss: RoundLoss
-    ) -> tuple[RunningSum, Tally]:
+        carry: tuple[RunningSum, _Tally], stage: Stage, round_loss: RoundLoss
+    ) -> tuple[RunningSum, _Tally]:
         table, t = stage.past, stage.past.rounds
         assert isinstance(table, Table)
         fine, coarse = law(stage, table, round_loss, True), law(stage, table.thinned(), round_loss, False)
         means = carry[0].add(jnp.stack([fine.mean, coarse.mean, jnp.abs(fine.losses).max()]))
         return means, carry[1].plus(
-            t, first, count, lambda lanes: fine.sample(as_levels(random_words(key, t, lanes)))[None]
+            t, first, count, lambda numbers: fine.sample(as_levels(random_words(key, t, numbers)))
         )
 
-    blank = RunningSum.zeros((3,)), Tally.blank(1, TILE, course.setting.rounds)
+    blank = RunningSum.zeros((3,)), _Tally.blank(course.setting.rounds)
     means, tally = course.along(stage, end, visit, blank)[1]
-    rows = tally.by_tile(TILE)
-    return rows | {"means": jnp.broadcast_to(jnp.stack(means), (len(rows["sums"]), 2, 3))}
+    return {
+        "sums": tally.sums.total.reshape(TILES, TILE),
+        "bad_loss": tally.bad_loss.reshape(TILES, TILE),
+        "means": jnp.broadcast_to(jnp.stack(means), (TILES, 2, 3)),
+    }
 
 
 def _envelope(objective: Objective, nodes: Array, sigmas: Array, refined: bool) -> tuple[Array, Array]:

@@ -20,21 +20,20 @@ from ftpl_jax.engine.rounds import checkpoints
 from ftpl_jax.engine.streams import root_key
 from ftpl_jax.learners import Leader, Learner
 from ftpl_jax.oracles import Oracle
-from ftpl_jax.oracles.multistart import default_oracle
+from ftpl_jax.oracles.kernel import one_blas_thread
 from ftpl_jax.problem import Problem
 from ftpl_jax.results.audit import Audit
-from ftpl_jax.results.auditing import audit_run, enough_effort
-from ftpl_jax.results.comparator import Comparator
-from ftpl_jax.results.faults import raise_first_fault
-from ftpl_jax.results.methods.choice import choose_method
-from ftpl_jax.results.methods.law import by_law
-from ftpl_jax.results.methods.run import Outcome, Run
-from ftpl_jax.results.methods.seeds import by_seeds
-from ftpl_jax.results.methods.sobol import by_sobol
-from ftpl_jax.results.options import Options
 from ftpl_jax.results.result import Result
 from ftpl_jax.results.storage import as_plain
 from ftpl_jax.setting import Setting
+from ftpl_jax.simulation.auditing import NEGLIGIBLE, Auditing
+from ftpl_jax.simulation.comparators.comparator import Comparator
+from ftpl_jax.simulation.estimators.choice import choose_method
+from ftpl_jax.simulation.estimators.law import by_law
+from ftpl_jax.simulation.estimators.run import Outcome, Run
+from ftpl_jax.simulation.estimators.seeds import by_seeds
+from ftpl_jax.simulation.estimators.sobol import by_sobol
+from ftpl_jax.simulation.options import Options
 
 _VERSIONS = {"ftpl_jax": version("ftpl-jax"), "jax": jax.__version__}
 
@@ -42,6 +41,7 @@ _VERSIONS = {"ftpl_jax": version("ftpl-jax"), "jax": jax.__version__}
 class Experiment:
     """What the learners of one study share: the problem, the key and the comparator."""
 
+    @one_blas_thread()
     def __init__(
         self,
         problem: Problem,
@@ -64,8 +64,6 @@ class Experiment:
             Comparator, self.problem, oracle=comparator, key=self.key, switches=switches
         )
         self._learners, self.comparator = list(learners), self._comparator_for(learners)
-        if self.comparator.shared:
-            raise_first_fault(problem.rounds, 0, in_domain=self.comparator.shared["bad_loss"])
 
     def met_by(self, learner: Learner) -> tuple[Problem, Learner]:
         """The problem and the learner, both known by what the user's code does now."""
@@ -77,6 +75,7 @@ class Experiment:
         setting = self._setting(problem, learner, Ledger())
         return self._with_effort(problem, learner, setting, Ledger()), setting
 
+    @one_blas_thread()
     def run(self, name: str, given: Learner, options: Options, ledger: Ledger | None = None) -> Result:
         ledger, domain = ledger or Ledger(), self.problem.domain
         problem, given = self.met_by(given)
@@ -95,8 +94,8 @@ class Experiment:
             outcome = (by_law if method["name"] == "law" else by_sobol)(run, method["side"])
         if self.audit and isinstance(run.learner, Leader) and (outcome.strata is None or run.learner.oracle):
             outcome = _audited(run, run.learner, outcome, counted=run.learner is not given)
-        best = outcome.own_comparators or self.comparator.shared or {}
-        described |= {"method": method["name"], "comparator": str(run.comparator.oracle)}
+        best = outcome.own_comparators or self.comparator.beside(outcome.total_loss.half_width)
+        described |= {"method": method["name"], "comparator": run.comparator.search}
         asked = {} if options.tolerance is None else {"tolerance": float(options.tolerance)}
         settings = described | asked | outcome.settings
         result = Result(
@@ -111,12 +110,7 @@ class Experiment:
             strata=outcome.strata,
             **{part: best.get(part) for part in ("lower_bound", "dynamic_loss", "switching_losses")},
         )
-        if asked and outcome.strata and result.total_loss.half_width > 1.001 * asked["tolerance"]:
-            warnings.warn(
-                f"{name}: the half-width is {result.total_loss.half_width:.2g}, above the tolerance. "
-                "What is left is rounding or the search's misses, which more draws do not shrink",
-                stacklevel=5,
-            )
+        _warn_of_width(result, options.tolerance)
         return result
 
     def _setting(self, problem: Problem, learner: Learner, ledger: Ledger) -> Setting:
@@ -130,10 +124,13 @@ class Experiment:
         )
 
     def _with_effort(self, problem: Problem, learner: Learner, setting: Setting, ledger: Ledger) -> Learner:
-        if not (self.audit and isinstance(learner, Leader) and learner.oracle is None):
+        if not isinstance(learner, Leader) or learner.oracle is not None:
             return learner
-        pilot = partial(enough_effort, problem, learner, setting, self.key, self._least_loss)
-        return learner._with(oracle=default_oracle(ledger.decided("effort", pilot)))
+        terrain = self.comparator.terrain
+        pilot = partial(
+            Auditing(problem, setting, terrain, self.key).enough_effort, learner, self._least_loss
+        )
+        return learner._with(oracle=terrain.oracle(ledger.decided("effort", pilot) if self.audit else 0))
 
     def _least_loss(self, sequences: PyTree) -> np.ndarray:
         return (self.comparator.shared or self.comparator.of_seeds(sequences))["best_losses"][..., -1]
@@ -164,7 +161,9 @@ def _audited(run: Run, learner: Leader, outcome: Outcome, counted: bool) -> Outc
     seeds = len(outcome.losses)
 
     def compute(first: int, count: int, device: Any) -> Rows:
-        audit = audit_run(run.problem, learner, run.setting, run.key, seeds, counted)
+        audit = Auditing(run.problem, run.setting, run.comparator.terrain, run.key).of_run(
+            learner, seeds, counted
+        )
         return {name: values[None] for name, values in vars(audit).items()}
 
     (rows,) = run.gather(Work(f"audit-of-{seeds}", 1, 1, compute))
@@ -172,3 +171,25 @@ def _audited(run: Run, learner: Leader, outcome: Outcome, counted: bool) -> Outc
         audit=Audit(**{name: values[0] for name, values in rows.items()}),
         settings=outcome.settings | {"oracle_source": "effort chosen by a pilot" if counted else "given"},
     )
+
+
+def _warn_of_width(result: Result, tolerance: float | None) -> None:
+    """Say so if what more draws do not shrink is most of the interval, or keeps it above the tolerance."""
+    half_width, message = result.total_loss.half_width, None
+    if result.strata is None:
+        bias = result.oracle_bias()
+        misses = max(-bias.low, bias.high)
+    else:
+        misses = 0.0 if result.audit is None else result.strata.allowance.sum()
+    if tolerance is not None and result.strata is not None and half_width > 1.001 * tolerance:
+        message = (
+            f"the half-width is {half_width:.2g}, above the tolerance. "
+            "What is left is rounding or the search's misses"
+        )
+    elif misses > max(half_width / 2, 5 * NEGLIGIBLE * abs(result.regret.mean), tolerance or 0):
+        message = (
+            "the search still misses minima at its greatest effort. "
+            f"The interval allows {misses:.2g} for those misses"
+        )
+    if message:
+        warnings.warn(f"{result.name}: {message}, which more draws do not shrink", stacklevel=7)

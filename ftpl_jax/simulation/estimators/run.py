@@ -9,10 +9,11 @@ from ftpl_jax.engine.ledger import Ledger, Rows, Work
 from ftpl_jax.learners import Learner
 from ftpl_jax.problem import Problem
 from ftpl_jax.results.audit import Audit
-from ftpl_jax.results.comparator import Comparator
-from ftpl_jax.results.options import Options
+from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.strata import Strata
 from ftpl_jax.setting import Setting
+from ftpl_jax.simulation.comparators.comparator import Comparator
+from ftpl_jax.simulation.options import Options
 
 
 class Run(NamedTuple):
@@ -41,3 +42,7 @@ class Outcome(NamedTuple):
     audit: Audit | None = None
     actions: np.ndarray | None = None
     own_comparators: Rows | None = None
+
+    @property
+    def total_loss(self) -> Estimate:
+        return Estimate.of(self.losses[:, -1]) if self.strata is None else self.strata.curve.last

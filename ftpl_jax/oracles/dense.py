@@ -1,0 +1,72 @@
+"""The default oracle in few dimensions, where a pool of points can cover the domain."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ftpl_jax.compiler import jit
+from ftpl_jax.components import static
+from ftpl_jax.cumulative import Objective
+from ftpl_jax.oracles.base import Minimum, Oracle
+from ftpl_jax.oracles.descent import descend, rounding, where
+from ftpl_jax.oracles.starts import cell_winners, least_rows
+from ftpl_jax.oracles.steps import Pattern, VariableMetric
+
+STARTS = 4
+_SHARED_CELLS = 4096  # their winners do not depend on sigma, so seeds that share a sequence share that work
+_SMOOTH_CELLS, _ROUGH_CELLS = 64, 512
+
+
+class DenseStart(Oracle):
+    """Descends from the best cells of a dense pool, four at a time.
+
+    Attributes:
+        pool: How many points the past keeps running sums at.
+        rough: Whether a direct search follows each descent, for a loss with jumps.
+        steps: The most steps of a descent, and of a direct search for each dimension.
+        passes: How many times it takes the next four cells.
+    """
+
+    pool: int = static()
+    rough: bool = static()
+    steps: int
+    passes: int
+
+    @property
+    def pool_size(self) -> int:
+        return self.pool
+
+    @property
+    def evaluations(self) -> int:
+        return self.passes * STARTS * self.steps * (3 if self.rough else 1)
+
+    @jit
+    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+        domain, (pool, values) = objective.domain, objective.candidates()
+        if len(values) > 2 * _SHARED_CELLS:
+            pool, values = cell_winners(pool, values, None, _SHARED_CELLS)
+        winners, scores = cell_winners(pool, values, sigma, _ROUGH_CELLS if self.rough else _SMOOTH_CELLS)
+
+        def next_best(last: Array, _: None) -> tuple[Array, Array]:
+            # A tie is passed over: it is nearly always the same point again.
+            cell, score = least_rows(jnp.where(scores > last, scores, jnp.inf)[:, None])
+            return jnp.where(score[0] < jnp.inf, score[0], -jnp.inf), cell[0]
+
+        def improve(
+            number: Array, carry: tuple[Array, tuple[Array, Array]]
+        ) -> tuple[Array, tuple[Array, Array]]:
+            last, cells = lax.scan(next_best, carry[0], length=STARTS)
+            points, values = descend(VariableMetric(), objective, sigma, winners[:, cells], self.steps)
+            if self.rough:
+                rule = Pattern(0.01, 97 * number + objective.rounds)
+                points, values = descend(rule, objective, sigma, points, self.steps * domain.dim)
+            point, value = points[:, values.argmin()], values.min()
+            better = (value < carry[1][1] - rounding(value)) | (value == -jnp.inf)
+            return last, where(better, (point, value), carry[1])
+
+        nothing = jnp.full_like(domain.middle, jnp.nan), jnp.full_like(scores[0], jnp.inf)
+        point, value = lax.fori_loop(0, self.passes, improve, (-nothing[1], nothing))[1]
+        return Minimum(domain.unflatten(point), value)
+
+    def __str__(self) -> str:
+        direct = ", with direct search" if self.rough else ""
+        return f"the best {STARTS * self.passes} starts of {self.pool:,} points, {self.steps} steps{direct}"

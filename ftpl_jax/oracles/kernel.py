@@ -1,0 +1,136 @@
+"""The few small programs that the host's searches are made of. They take and give NumPy arrays."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from threadpoolctl import ThreadpoolController
+
+from ftpl_jax import checks
+from ftpl_jax.compiler import Repeated
+from ftpl_jax.components import PyTree
+from ftpl_jax.cumulative import Objective
+from ftpl_jax.cumulative.summation import one_round
+from ftpl_jax.domains import Domain
+from ftpl_jax.losses import RoundLoss
+from ftpl_jax.oracles.descent import StepRule, Tilted, finite_or_worst, safe_widths
+
+NARROW = 16  # columns; so few are summed across the rounds, which suits a handful of starts on a long past
+_CPU_TILE, _CPU_TILES = 256, 16  # a tile stays in the fastest cache, and one call takes several
+_ACCELERATOR_TILE = 4096
+_MOST_ENTRIES = 2**20  # of the points in one call
+
+
+def tiling(dim: int, width: int | None = None) -> tuple[int, int]:
+    """The columns in a tile and in a call. `width` asks for other tiles than those that suit the device."""
+    on_cpu, most = jax.default_backend() == "cpu", 1 << max(_MOST_ENTRIES // dim, 1).bit_length() - 1
+    width = min(width or (_CPU_TILE if on_cpu else _ACCELERATOR_TILE), most)
+    return width, min(width * (_CPU_TILES if on_cpu else 1), most)
+
+
+class Tiled:
+    """`function(*shared, tile)` on any number of columns, which it must treat independently.
+
+    It is compiled for one width of tile, and for the shapes that `shared` has in the first call.
+    """
+
+    def __init__(self, function: Callable[..., Array], dim: int, width: int | None = None) -> None:
+        self._width, self._room = tiling(dim, width)
+        self._program = Repeated(_over_tiles(function, self._width))
+
+    def __call__(self, columns: np.ndarray, *shared: PyTree) -> np.ndarray:
+        parts = []
+        for first in range(0, columns.shape[1], self._room):
+            given = columns[:, first : first + self._room]
+            count = given.shape[1]
+            tiles = -(-count // self._width)
+            padded = np.empty((len(columns), self._room), columns.dtype)
+            padded[:, :count] = given
+            padded[:, count : tiles * self._width] = given[:, -1:]
+            parts.append(np.asarray(self._program(shared, padded, np.int32(tiles)))[:, :count])
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+class Kernel:
+    """Descents and evaluations for objectives of one kind and shape. Each program compiles when first used.
+
+    Attributes:
+        middle: The domain's centre, as a column.
+        widths: Its extent along each coordinate, as a column with no zeros.
+    """
+
+    def __init__(self, domain: Domain, narrow: bool = False) -> None:
+        self.dim, self._real = domain.dim, checks.float_type()
+        self.middle = np.asarray(domain.middle)[:, None]
+        self.widths = np.asarray(safe_widths(domain))
+        self._descent_width = NARROW if narrow else None
+        self._descents: dict[type, Tiled] = {}
+        self._evaluate, self._score = Tiled(_evaluate, self.dim), Tiled(_score, self.dim)
+
+    def descend(
+        self, rule: StepRule, objective: Objective, sigmas: np.ndarray, starts: np.ndarray, steps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Descend `objective(x) - <sigma, x>` from each column of `starts`. Gives the ends and values."""
+        if type(rule) not in self._descents:
+            self._descents[type(rule)] = Tiled(_descend, self.dim, self._descent_width)
+        columns = np.concatenate([sigmas, starts], dtype=self._real)
+        found = self._descents[type(rule)](columns, rule, objective, np.int32(steps))
+        return found[:-1], found[-1]
+
+    def evaluate(self, objective: Objective, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The nearest actions to the columns of `points`, and their values."""
+        found = self._evaluate(points.astype(self._real, copy=False), objective)
+        return found[:-1], found[-1]
+
+    def score(self, round_loss: RoundLoss, points: np.ndarray) -> np.ndarray:
+        """One round's loss at the columns of `points`, exactly as the user wrote it."""
+        return self._score(points, round_loss)[0]
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The host's products are small and the cores are busy, so NumPy's helper threads would only spin."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()
+
+
+@lru_cache(maxsize=32)
+def _over_tiles(function: Callable[..., Array], width: int) -> Callable[..., Array]:
+    def tiles(shared: tuple[PyTree, ...], columns: Array, count: Array) -> Array:
+        one_tile = jax.jit(lambda tile: function(*shared, tile))  # so that it is traced once
+
+        def fill(number: Array, results: Array) -> Array:
+            tile = lax.dynamic_slice_in_dim(columns, number * width, width, 1, allow_negative_indices=False)
+            return lax.dynamic_update_slice_in_dim(
+                results, one_tile(tile), number * width, 1, allow_negative_indices=False
+            )
+
+        result = jax.eval_shape(one_tile, columns[:, :width])
+        return lax.fori_loop(0, count, fill, jnp.zeros((len(result), columns.shape[1]), result.dtype))
+
+    tiles.__name__ = function.__name__
+    return tiles
+
+
+def _descend(rule: StepRule, objective: Objective, steps: Array, columns: Array) -> Array:
+    sigmas, starts = jnp.split(columns, 2)
+    return jnp.vstack(rule.descend(Tilted(objective, sigmas), objective.domain.project(starts), steps))
+
+
+def _evaluate(objective: Objective, points: Array) -> Array:
+    points = objective.domain.project(points)
+    return jnp.vstack([points, finite_or_worst(objective.evaluate(points, "values")[0])])
+
+
+def _score(round_loss: RoundLoss, points: Array) -> Array:
+    return one_round(round_loss.loss, points, round_loss.z)[None]

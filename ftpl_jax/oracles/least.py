@@ -1,0 +1,48 @@
+"""The least value of one objective, by as wide a search as the kernel can make of it."""
+
+import numpy as np
+
+from ftpl_jax.cumulative import Objective
+from ftpl_jax.oracles.kernel import Kernel
+from ftpl_jax.oracles.search import FEW_DIMENSIONS, Candidates, Search
+
+_STEPS = 24
+_FINALISTS = 16
+_SWEPT = 4  # finalists that are also searched along the axes
+_SWEEP_STARTS = 16
+
+
+def least_point(
+    kernel: Kernel,
+    objective: Objective,
+    candidates: Candidates,
+    rng: np.random.Generator,
+    *,
+    starts: int,
+    patience: int,
+    rough: bool,
+) -> np.ndarray:
+    """Descend from the best `starts` candidates. `patience` multiplies each stage's work."""
+
+    def from_best(found: Candidates, count: int) -> Search:
+        best = found.only(np.argsort(found.values, kind="stable")[:count])
+        return Search(kernel, objective, np.zeros_like(best.points)).starting_at(best)
+
+    if starts <= _FINALISTS:  # of so few, half are spread over the basins
+        best = from_best(candidates, 1)
+        spread = np.hstack([best.points, best.other_starts(candidates, starts // 2 - 1)[..., 0]])
+        candidates = candidates.joined(Candidates(spread, np.full_like(spread[0], -np.inf)))
+    found = from_best(candidates, starts).descend(_STEPS * min(patience, 2)).found
+    if kernel.dim > FEW_DIMENSIONS:
+        swept = from_best(found, _SWEPT)
+        for _ in range(2 * patience):
+            before = swept.values
+            if np.allclose(swept.along_axes(rng, _SWEEP_STARTS, _STEPS).values, before, rtol=1e-5, atol=0):
+                break
+        found = found.joined(swept.found)
+    search = from_best(found, _FINALISTS)
+    if rough or patience > 1 or kernel.dim > 1:
+        search.polish(100 * patience)
+    for _ in range(patience if rough else 0):
+        search.without_gradients(rng)
+    return search.points[:, search.values.argmin()]

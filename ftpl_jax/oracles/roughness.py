@@ -1,0 +1,87 @@
+"""Tells a smooth loss from one with jumps, kinks or fine ripples, which needs a far denser search."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ftpl_jax.compiler import jit
+from ftpl_jax.cumulative.pool import probe_points
+from ftpl_jax.cumulative.sequence import SharedSequence
+from ftpl_jax.domains import Domain
+
+_NEAR = 1 / 16  # of the domain
+_ROUNDS = 64  # that are looked at
+_CHORDS = 8
+_CHORD_POINTS = 256
+_OWN_CHORDS = 4  # through a round's own data, where a narrow well would be
+# A fourth difference, as a fraction of a round's range. A bell that is six points wide has this much.
+_SMOOTH = 2e-3
+_ROUNDING = 256  # units in the last place that a fourth difference may owe to rounding
+
+
+class Surface:
+    """What single rounds' losses look like along some lines.
+
+    Attributes:
+        rough: Whether any has a jump, a kink, or a feature narrower than about a fortieth of the domain.
+        local_range: A typical round's range near the point last given to `look_near`.
+    """
+
+    def __init__(self, sequence: SharedSequence) -> None:
+        self.sequence, domain = sequence, sequence.setting.domain
+        self._inner = np.asarray(jit(probe_points)(domain))
+        starts, ends = _chord_ends(self._inner)
+        if sequence.points.size:
+            rounds = _sampled_rounds(sequence)
+            own = sequence.points[:, rounds[np.linspace(0, len(rounds) - 1, _OWN_CHORDS).astype(int)]]
+            starts[:, :_OWN_CHORDS] = jit(_just_inside)(domain, own.astype(self._inner.dtype))
+        self.rough, self.local_range = _along(sequence, starts, ends)
+        # A loss that is flat on every chord has whatever features it has in between.
+        self.rough |= self.local_range == 0
+
+    def look_near(self, point: np.ndarray) -> None:
+        """Look again close to `point`, where the domain's steep walls hide nothing."""
+        chords = (point[:, None] + _NEAR * (ends - point[:, None]) for ends in _chord_ends(self._inner))
+        rough, self.local_range = _along(self.sequence, *chords)
+        self.rough |= rough
+
+
+def _just_inside(domain: Domain, points: Any) -> Array:
+    """Not on the edge, where a loss may have a barrier."""
+    nearest = domain.project(points)
+    return jnp.where((nearest == points).all(0), points, (nearest + domain.middle[:, None]) / 2)
+
+
+def _chord_ends(inner: np.ndarray) -> list[np.ndarray]:
+    chosen = np.resize(np.random.default_rng(0).permutation(inner.shape[1]), 2 * _CHORDS)
+    return np.split(inner[:, chosen].astype(float), 2, 1)
+
+
+def _sampled_rounds(sequence: SharedSequence) -> np.ndarray:
+    return np.sort(
+        np.random.default_rng(0).choice(sequence.rounds, min(_ROUNDS, sequence.rounds), replace=False)
+    )
+
+
+def _along(sequence: SharedSequence, starts: np.ndarray, ends: np.ndarray) -> tuple[bool, float]:
+    """Whether the losses are rough on these chords, and a typical round's range on them."""
+    if sequence.width < _CHORD_POINTS:  # in so many dimensions no search could use the answer
+        return False, math.inf
+    steps, rounds = np.linspace(0, 1, _CHORD_POINTS), _sampled_rounds(sequence)
+    chords = [
+        start[:, None] + steps * (end - start)[:, None] for start, end in zip(starts.T, ends.T, strict=True)
+    ]
+    losses = np.stack([sequence.losses(chord, rounds) for chord in chords], 1)  # [rounds, chords, points]
+    eps, finite = np.finfo(losses.dtype).eps, np.isfinite(losses).all(2, keepdims=True)
+    losses = np.where(finite, losses, 0).astype(float)
+    ranges = np.ptp(losses, axis=2)
+    typical_range = float(ranges.max(1).mean())
+    # Rounding moves the points as well as the values.
+    with np.errstate(all="ignore"):
+        blur = np.nan_to_num(np.abs(starts).max(0) / np.abs(ends - starts).max(0))
+    noise = _ROUNDING * eps * (np.abs(losses).max(2) + ranges * blur)
+    bends = np.abs(np.diff(losses, 4)).max(2) - noise
+    return bool((bends > _SMOOTH * np.maximum(ranges, typical_range)).any()), typical_range

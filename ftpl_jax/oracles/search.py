@@ -1,0 +1,220 @@
+"""Minimises one objective for many sigmas at once. The host chooses the starts, and the kernel descends."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ftpl_jax import checks
+from ftpl_jax.cumulative import Objective
+from ftpl_jax.oracles.descent import StepRule
+from ftpl_jax.oracles.kernel import Kernel
+from ftpl_jax.oracles.steps import LARGEST_METRIC, Pattern, Spectral, VariableMetric
+
+FEW_DIMENSIONS = 3  # up to here, a pool of points can cover the domain
+SAME_POINT = 1e-5  # a squared distance, in units of the domain's widths
+_LEADERS = 32
+_LINE_POINTS, _MOST_AXES = 32, 32
+_SCATTERED = 2048
+_NEAREST, _FURTHEST = 1e-4, 0.1  # scattered points' distances, in units of the domain's widths
+_PATTERN_STEPS = 30  # for each dimension
+
+
+class Candidates(NamedTuple):
+    """Points as columns, and the objective's values there."""
+
+    points: np.ndarray
+    values: np.ndarray
+
+    def scores(self, sigmas: np.ndarray) -> np.ndarray:
+        """`value - <sigma, point>`, as `[sigmas, points]`."""
+        finite = np.minimum(self.values, np.finfo(self.values.dtype).max / 4)
+        return _with_ones(-sigmas).T @ np.concatenate([self.points, finite[None]])
+
+    def only(self, chosen: np.ndarray) -> "Candidates":
+        return Candidates(self.points[:, chosen], self.values[chosen])
+
+    def joined(self, *others: "Candidates") -> "Candidates":
+        return Candidates(*(np.concatenate(parts, -1) for parts in zip(self, *others, strict=True)))
+
+
+class Search:
+    """The best point so far for each column of `sigmas`, and its value of `objective(x) - <sigma, x>`."""
+
+    def __init__(self, kernel: Kernel, objective: Objective, sigmas: np.ndarray) -> None:
+        self._kernel, self._objective, self.sigmas = kernel, objective, sigmas
+        self.points = np.broadcast_to(kernel.middle, sigmas.shape)
+        self.values = np.full(sigmas.shape[1], np.inf, sigmas.dtype)
+        self._ends = self.points[None], self.values[None]
+        self._polishing: StepRule = VariableMetric() if kernel.dim <= LARGEST_METRIC else Spectral()
+        # In few dimensions a metric costs nothing, and one rule is one program less to compile.
+        self._descending = self._polishing if kernel.dim <= FEW_DIMENSIONS else Spectral()
+
+    @property
+    def found(self) -> Candidates:
+        """The best points, with the objective's own values."""
+        return Candidates(self.points, self.values + np.sum(self.sigmas * self.points, 0))
+
+    @property
+    def visited(self) -> Candidates:
+        """Where the last `descend_from` ended, whether or not that won, with the objective's own values."""
+        points, values = self._ends
+        return Candidates(np.hstack(list(points)), (values + np.sum(self.sigmas * points, 1)).ravel())
+
+    def evaluated(self, points: np.ndarray) -> Candidates:
+        return Candidates(*self._kernel.evaluate(self._objective, points))
+
+    def starting_at(self, starts: Candidates) -> Self:
+        """Put each sigma at its own column of `starts`."""
+        self.points, self.values = starts.points, starts.values - np.sum(self.sigmas * starts.points, 0)
+        return self
+
+    def look_up(self, candidates: Candidates) -> Self:
+        """Give each sigma the best of `candidates`, if that is better than what it has."""
+        best = candidates.only(candidates.scores(self.sigmas).argmin(1))
+        self._keep(best.points, best.values - np.sum(self.sigmas * best.points, 0))
+        return self
+
+    def descend(self, steps: int) -> Self:
+        """Go down from each best point."""
+        return self._moved(self._descending, steps)
+
+    def polish(self, steps: int) -> Self:
+        """Go on down with a rule that follows kinks and narrow valleys."""
+        return self._moved(self._polishing, steps)
+
+    def descend_from(self, starts: np.ndarray, steps: int) -> list[np.ndarray]:
+        """Descend from `[dim, count, sigmas]` starts. Gives the best points so far after each of them."""
+        self._ends = self._descents(self._descending, starts, steps)
+        trail = []
+        for points, values in zip(*self._ends, strict=True):
+            self._keep(points, values)
+            trail.append(self.points)
+        return trail
+
+    def other_starts(self, candidates: Candidates, count: int) -> np.ndarray:
+        """For each sigma, the candidates likeliest to lie in other basins, as `[dim, count, sigmas]`."""
+        excess = np.abs(candidates.scores(self.sigmas) - self.values[:, None])
+        nearest = self._apart(self.points, candidates.points)
+        chosen: list[np.ndarray] = []
+        for _ in range(count):
+            if chosen:
+                np.minimum(nearest, self._apart(chosen[-1], candidates.points), out=nearest)
+            chosen.append(candidates.points[:, flatness(nearest, excess).argmax(1)])
+        return np.stack(chosen, 1)
+
+    def shortlist(self, candidates: Candidates, count: int) -> Candidates:
+        """Up to `count` candidates that some sigma like these may need, besides the best points.
+
+        Some lead basins that hold no best point and no other leader. The rest come closest to winning.
+        """
+        if len(candidates.values) <= count:
+            return candidates
+        scores = candidates.scores(self.sigmas)
+        excess = (scores - scores.min(1, keepdims=True)).min(0)
+        scaled = (candidates.points - self._kernel.middle) / self._kernel.widths
+        nearest, leaders = self._apart(self.points, candidates.points).min(0), []
+        for _ in range(_LEADERS):
+            leaders.append(flatness(nearest, excess).argmax())
+            offsets = scaled - scaled[:, leaders[-1], None]
+            np.minimum(nearest, np.einsum("dn,dn->n", offsets, offsets) - SAME_POINT, out=nearest)
+        return candidates.only(
+            np.union1d(leaders, np.argpartition(excess, count - _LEADERS)[: count - _LEADERS])
+        )
+
+    def along_axes(self, rng: np.random.Generator, count: int, steps: int) -> Self:
+        """Descend from the `count` best other basins on the lines through each best point along the axes.
+
+        Basins can multiply with the dimension, past what any pool holds. This mends a few axes at a time.
+        """
+        dim, draws = self.sigmas.shape
+        axes = rng.permutation(dim)[:_MOST_AXES]
+        places = (np.arange(_LINE_POINTS) + rng.random()) / (_LINE_POINTS - 2) - 0.5 - 1 / (_LINE_POINTS - 2)
+        count, before, starts = min(count, len(axes)), self.points, []
+        for first in range(0, draws, 16):  # a few at a time, to bound the memory
+            block = slice(first, first + 16)
+            starts.append(self._dips(self.points[:, block], self.sigmas[:, block], axes, places, count))
+        dips = np.concatenate(starts, -1)
+        if (dips == before[:, None]).all():
+            return self
+        ends, values = self._descents(self._descending, dips, steps)
+        # Changes that each help alone often help together. Each coordinate takes its largest change.
+        gains = values < self.values - 8 * np.finfo(values.dtype).eps * np.abs(self.values)
+        changes = np.where(gains[:, None], ends - before, 0)
+        combined = before + np.take_along_axis(changes, np.abs(changes).argmax(0)[None], 0)[0]
+        for points, value in zip(ends, values, strict=True):
+            self._keep(points, value)
+        if (gains.sum(0) > 1).any():
+            self.descend_from(combined[:, None], steps)
+        return self
+
+    def without_gradients(self, rng: np.random.Generator) -> Self:
+        """Try points scattered around the best ones at every scale, and then follow the edges of jumps."""
+        dim, draws = self.sigmas.shape
+        if dim > LARGEST_METRIC:
+            return self
+        real = checks.float_type().type
+        distances = _NEAREST * (_FURTHEST / _NEAREST) ** rng.random(_SCATTERED)
+        offsets = distances * self._kernel.widths * rng.standard_normal((dim, _SCATTERED))
+        self.look_up(self.evaluated(self.points[:, np.arange(_SCATTERED) % draws] + offsets))
+        rule = Pattern(real(0.01 * rng.uniform(0.3, 1)), np.int32(rng.integers(2**20)))
+        # Every sigma gains from what any of them found.
+        return self._moved(rule, _PATTERN_STEPS * min(dim, 8)).look_up(self.found)
+
+    def _moved(self, rule: StepRule, steps: int) -> Self:
+        self.points, self.values = self._kernel.descend(
+            rule, self._objective, self.sigmas, self.points, steps
+        )
+        return self
+
+    def _descents(self, rule: StepRule, starts: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        """The ends as `[count, dim, sigmas]`, and their values."""
+        dim, count, _ = starts.shape
+        sigmas = np.tile(self.sigmas, count)
+        ends, values = self._kernel.descend(rule, self._objective, sigmas, starts.reshape(dim, -1), steps)
+        return ends.reshape(starts.shape).swapaxes(0, 1), values.reshape(count, -1)
+
+    def _dips(
+        self, points: np.ndarray, sigmas: np.ndarray, axes: np.ndarray, places: np.ndarray, count: int
+    ) -> np.ndarray:
+        """The lowest point of another basin on each line, for the `count` lines where that is lowest.
+
+        A line with no other basin gives the point itself.
+        """
+        middle, widths = self._kernel.middle[axes], self._kernel.widths[axes]
+        lines = np.tile(points[:, None, :, None], (1, len(axes), 1, len(places)))
+        lines[axes, np.arange(len(axes))] = (middle + widths * places)[:, None]
+        tried = self.evaluated(lines.reshape(len(points), -1))
+        lines = tried.points.reshape(lines.shape)
+        values = tried.values.reshape(lines.shape[1:]) - np.einsum("ds,dasp->asp", sigmas, lines)
+
+        padded = np.pad(values, ((0, 0), (0, 0), (1, 1)), constant_values=np.inf)
+        is_dip = (values <= padded[..., :-2]) & (values <= padded[..., 2:])
+        moves = np.abs(lines[axes, np.arange(len(axes))] - points[axes, :, None]) / widths[..., None]
+        values = np.where(is_dip & (moves > 1.5 / len(places)), values, np.inf)
+        best_lines = values.min(-1).argsort(0)[:count]
+        draws = np.arange(points.shape[1])
+        dips = lines[:, best_lines, draws, values.argmin(-1)[best_lines, draws]]
+        return np.where(values.min(-1)[best_lines, draws] < np.inf, dips, points[:, None])
+
+    def _keep(self, points: np.ndarray, values: np.ndarray) -> None:
+        better = values < self.values
+        self.points = np.where(better, points, self.points)
+        self.values = np.where(better, values, self.values)
+
+    def _apart(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Squared distances in units of the domain's widths, less what makes two points one."""
+        rows, columns = ((points - self._kernel.middle) / self._kernel.widths for points in (rows, columns))
+        squares = _with_ones(-2 * rows).T @ np.concatenate([columns, np.sum(columns**2, 0, keepdims=True)])
+        squares += np.sum(rows**2, 0)[:, None] - SAME_POINT
+        return squares
+
+
+def flatness(squared_distances: Any, excess: Any) -> Any:
+    """In a known basin a value's excess grows as the distance squared. A flatter rise means another basin."""
+    return squared_distances / (excess + np.finfo(excess.dtype).tiny ** 0.5)
+
+
+def _with_ones(columns: np.ndarray) -> np.ndarray:
+    padded = np.ones((len(columns) + 1, columns.shape[1]), columns.dtype)
+    padded[:-1] = columns
+    return padded

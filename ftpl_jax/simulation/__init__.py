@@ -1,0 +1,1 @@
+"""Runs learners on problems: the estimators, the comparators and the audits."""

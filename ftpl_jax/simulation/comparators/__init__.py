@@ -1,0 +1,1 @@
+"""The best actions in hindsight."""

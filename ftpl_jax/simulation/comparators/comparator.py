@@ -1,0 +1,177 @@
+"""The best fixed action in hindsight, for the whole sequence and for its prefixes."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from ftpl_jax.adversaries import Fixed
+from ftpl_jax.compiler import tuned_jit
+from ftpl_jax.components import PyTree
+from ftpl_jax.cumulative import History
+from ftpl_jax.cumulative.sequence import SharedSequence
+from ftpl_jax.domains import Finite
+from ftpl_jax.engine.chunks import Batched
+from ftpl_jax.engine.ledger import Rows
+from ftpl_jax.engine.rounds import draw_sequence
+from ftpl_jax.engine.streams import pilot_key
+from ftpl_jax.learners import Leader, Learner
+from ftpl_jax.oracles import MultiStart, Oracle
+from ftpl_jax.oracles.certify import Proof, affordable_proof
+from ftpl_jax.oracles.defaults import Terrain, stronger_multistart
+from ftpl_jax.oracles.dense import DenseStart
+from ftpl_jax.oracles.oracle_code import oracle_fingerprint
+from ftpl_jax.oracles.roughness import Surface
+from ftpl_jax.problem import Problem
+from ftpl_jax.results.faults import raise_first_fault
+from ftpl_jax.simulation.comparators.changing import least_changing, switch_budgets
+from ftpl_jax.simulation.comparators.scanned import as_rows, hindsight
+from ftpl_jax.simulation.comparators.shared import SharedComparator
+
+_CPU_WIDTH, _ACCELERATOR_WIDTH = 16, 1024  # sequences in a batch
+
+
+class Comparator:
+    """A search far stronger than any of the learners', unless the user chose `oracle`.
+
+    Its results are arrays by name: `best_point`, `best_losses` at the checkpoints, and where there are any,
+    `lower_bound`, `dynamic_loss` and `switching_losses`.
+
+    Attributes:
+        search: What it searches with, in words.
+        proof: How its lower bound is proved, or why none is.
+        shared: Its results where all seeds meet one sequence, and otherwise None.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        learners: Iterable[Learner],
+        oracle: Oracle | None,
+        key: Array,
+        switches: int | None = None,
+    ) -> None:
+        self._problem = problem = problem._with_code(oracle_fingerprint(problem, oracle))
+        self._key, self._budgets = key, None if switches is None else switch_budgets(switches, problem.rounds)
+        rivals = [learner.search for learner in learners if isinstance(learner, Leader)]
+        self._default: SharedComparator | None = None
+        self.shared: Rows | None = None
+        if problem.adversary.one_sequence and oracle is None and not isinstance(problem.domain, Finite):
+            strong = _strongest([MultiStart(), *rivals], stronger_multistart)
+            self._default = SharedComparator(
+                self.surface, 8 * strong.starts * strong.passes, problem.lipschitz
+            )
+            self.search, self.proof, self.shared = str(self._default), self._default.proof, self._default.rows
+        else:
+            self._prepare_scan(rivals, oracle)
+        if problem.adversary.one_sequence:
+            self._finish_shared()
+
+    @cached_property
+    def sequence(self) -> SharedSequence:
+        """The data that all seeds meet; or where each has its own, a sample that none meets."""
+        problem = self._problem
+        if type(problem.adversary) is Fixed:
+            return SharedSequence(problem.setting, problem.adversary.data)
+        key = self._key if problem.adversary.one_sequence else pilot_key(self._key)
+        drawn = tuned_jit(draw_sequence, jax.default_backend())(problem, key, 0)
+        return SharedSequence(problem.setting, jax.device_get(drawn))
+
+    @cached_property
+    def surface(self) -> Surface:
+        return Surface(self.sequence)
+
+    @property
+    def terrain(self) -> Terrain:
+        problem = self._problem
+        rough = not isinstance(problem.domain, Finite) and self.surface.rough
+        return Terrain(problem.domain, problem.rounds, rough, problem.adversary.one_sequence)
+
+    def beside(self, half_width: float) -> Rows:
+        """`shared`, proved until its bracket is small beside an interval of this half-width."""
+        assert self.shared is not None
+        if self._default is None:
+            return self.shared
+        return _with_changing(self._default.beside(half_width), self._shared_changing)
+
+    def of_seeds(self, sequences: PyTree, device: Any = None) -> Rows:
+        """The results for a batch of seeds, given their own sequences. Also each one's `bad_loss`."""
+        changing = None if self._budgets is None else self._batched_changing(sequences, device)
+        return _with_changing(as_rows(self._batched_hindsight(sequences, device)), changing)
+
+    def _prepare_scan(self, rivals: list[Oracle], given: Oracle | None) -> None:
+        problem, one_sequence = self._problem, self._problem.adversary.one_sequence
+        final, earlier = (given, given) if given else _default_searches(self.terrain, rivals)
+        # A pool per seed is dear. Two dimensions need no more, and in many no pool is dense.
+        pool = 4096 if one_sequence or 2 < problem.domain.dim < 8 else 1024
+        if one_sequence and given and problem.rounds <= 2**16 and problem.domain.dim > 1:
+            pool = 16384
+        empty = History.empty(problem, max(pool, final.pool_size))
+        prover, self.proof = (
+            Proof(None, "left to the comparator that was given")
+            if given
+            else affordable_proof(empty, problem.rounds, problem.lipschitz, per_seed=not one_sequence)
+        )
+        self.search = str(final)
+        self._arguments = (empty, earlier, final, prover, pilot_key(self._key))
+
+    def _finish_shared(self) -> None:
+        compiled, rows = partial(tuned_jit, platform=jax.default_backend()), self.sequence.rows
+        if self.shared is None:
+            self.shared = as_rows(jax.device_get(compiled(hindsight)(*self._arguments, rows)))
+            raise_first_fault(self._problem.rounds, 0, in_domain=self.shared.pop("bad_loss"))
+            if not isinstance(self._problem.domain, Finite):
+                self.surface.look_near(self.shared["best_point"])
+        self._shared_changing = None
+        if self._budgets is not None:
+            self._shared_changing = jax.device_get(compiled(least_changing)(*self._changing, rows))
+        self.shared = _with_changing(self.shared, self._shared_changing)
+
+    @property
+    def _changing(self) -> tuple[Any, ...]:
+        return self._problem.setting, pilot_key(self._key), self._budgets
+
+    @cached_property
+    def _batched_hindsight(self) -> Batched:
+        return self._batched(hindsight, self._arguments)
+
+    @cached_property
+    def _batched_changing(self) -> Batched:
+        return self._batched(least_changing, self._changing)
+
+    def _batched(self, function: Callable[..., PyTree], arguments: tuple[Any, ...]) -> Batched:
+        rounds, shapes = self._problem.rounds, self._problem.z_shapes
+        row = jax.tree.map(lambda z: jax.ShapeDtypeStruct((rounds, *z.shape), z.dtype), shapes)
+        width = _CPU_WIDTH if jax.default_backend() == "cpu" else _ACCELERATOR_WIDTH
+        return Batched(function, arguments, width, row)
+
+
+def _with_changing(rows: Rows, changing: tuple[np.ndarray, np.ndarray] | None) -> Rows:
+    if changing is None:
+        return rows
+    # An action that changes less often is also one that may change more often.
+    switching = np.minimum.accumulate(np.minimum(changing[1], rows["best_losses"][..., -1:]), -1)
+    return rows | {"switching_losses": switching, "dynamic_loss": np.minimum(changing[0], switching[..., -1])}
+
+
+def _strongest(oracles: list[Oracle], stronger: Callable[[Oracle], Any]) -> Any:
+    return max(map(stronger, oracles), key=lambda oracle: oracle.evaluations)
+
+
+def _default_searches(terrain: Terrain, rivals: list[Oracle]) -> tuple[Oracle, Oracle]:
+    """The scan's search for the whole sequence, and that for its prefixes."""
+    if terrain.is_dense:
+        searches = [terrain.oracle(), *rivals]
+        final = _strongest(searches, terrain.stronger_than)
+        assert isinstance(final, DenseStart)
+        final = final._with(pool=max(terrain.oracle().pool_size, *(search.pool_size for search in searches)))
+        return final._with(steps=2 * final.steps, passes=2 * final.passes), final._with(
+            passes=-(-final.passes // 4)
+        )
+    strong = _strongest([MultiStart(), *rivals], stronger_multistart)
+    starts = strong.starts * strong.passes
+    final = MultiStart(16, 2 * strong.steps, 5 * strong.polish, passes=starts // 16)
+    return final, final._with(passes=-(-starts // 128))

@@ -1,0 +1,83 @@
+"""The comparator as one scan over a sequence: for each seed's own, or with an oracle that the user chose."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ftpl_jax.components import PyTree
+from ftpl_jax.cumulative import History
+from ftpl_jax.cumulative.compensated import RunningSum
+from ftpl_jax.engine.ledger import Rows
+from ftpl_jax.engine.rounds import checkpoints, first_time
+from ftpl_jax.oracles import BranchAndBound, Minimum, Oracle
+from ftpl_jax.oracles.branch_and_bound import trusted_bound
+
+
+class Hindsight(NamedTuple):
+    """The best point found for the whole sequence, and the least cumulative loss found at each checkpoint."""
+
+    point: Array
+    losses: RunningSum
+    lower_bound: Array | None  # proved, for the whole sequence
+    bad_loss: Array  # the first t whose loss is not finite somewhere inside the domain, or the horizon
+
+
+def as_rows(found: Hindsight) -> Rows:
+    losses = found.losses.on_host()
+    rows = {
+        "best_point": np.asarray(found.point),
+        "best_losses": losses,
+        "bad_loss": np.asarray(found.bad_loss),
+    }
+    if found.lower_bound is not None:
+        rows["lower_bound"] = trusted_bound(found.lower_bound, losses[..., -1])
+    return rows
+
+
+def hindsight(
+    empty: History,
+    earlier: Oracle,
+    final: Oracle,
+    prover: BranchAndBound | None,
+    key: Array,
+    sequence: PyTree,
+) -> Hindsight:
+    loss, rounds = empty.terms.source, len(jax.tree.leaves(sequence)[0])
+    marks = checkpoints(rounds)
+
+    def data(t: Array) -> PyTree:
+        return jax.tree.map(lambda leaf: leaf[t], sequence)
+
+    def replay(t: Array, carry: tuple[History, Array]) -> tuple[History, Array]:
+        past = carry[0].add(data(t))
+        # A barrier at the edge or a hole at the centre is no fault until it is played.
+        return past, first_time(carry[1], t, ~past.is_finite)
+
+    def up_to(carry: tuple[History, Array], end: Array) -> tuple[tuple[History, Array], Minimum]:
+        carry = lax.fori_loop(carry[0].rounds, end, replay, carry)
+        oracle = jax.tree.map(lambda last, other: jnp.where(end == rounds, last, other), final, earlier)
+        return carry, oracle.solve(carry[0], None, key)
+
+    (past, bad_loss), found = lax.scan(up_to, (empty, jnp.asarray(rounds)), jnp.asarray(marks, jnp.int32))
+    last = jax.tree.map(lambda part: part[-1], found)
+    last = prover.prove(past, None, last) if prover else last
+    points = jax.vmap(loss.domain.flatten)(found.point).at[-1].set(loss.domain.flatten(last.point))
+
+    # The search's own values are off in their last digits, so the points are scored as a learner's are.
+    # Each is scored on every prefix: what one checkpoint's search missed, another's may have found.
+    def score(t: Array, sums: RunningSum) -> RunningSum:
+        return sums.add(jax.vmap(loss.at_vector, (0, None))(points, data(t)))
+
+    def least(sums: RunningSum, span: Array) -> tuple[RunningSum, PyTree]:
+        sums = lax.fori_loop(span[0], span[1], score, sums)
+        best = jnp.nanargmin(sums.total - jnp.nanmin(sums.total) + sums.residue)
+        return sums, (points[best], RunningSum(sums.total[best], sums.residue[best]))
+
+    spans = np.c_[np.r_[0, marks[:-1]], marks]
+    best_points, losses = lax.scan(least, RunningSum.zeros(marks.shape), spans)[1]
+    # A search that ends on a loss of minus infinity leaves no finite comparator.
+    unscored = jnp.min(marks - 1, where=~jnp.isfinite(losses.total), initial=rounds)
+    return Hindsight(best_points[-1], losses, last.lower_bound, jnp.minimum(bad_loss, unscored))

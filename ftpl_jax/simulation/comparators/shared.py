@@ -1,0 +1,171 @@
+"""The default comparator where all seeds meet one sequence: a search on the kernel, and then a proof."""
+
+import math
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from ftpl_jax import checks
+from ftpl_jax.compiler import Repeated
+from ftpl_jax.cumulative import History
+from ftpl_jax.cumulative.sequence import extended
+from ftpl_jax.engine.chunks import in_parallel
+from ftpl_jax.engine.ledger import Rows
+from ftpl_jax.engine.rounds import checkpoints
+from ftpl_jax.oracles.branch_and_bound import trusted_bound
+from ftpl_jax.oracles.certify import affordable_proof
+from ftpl_jax.oracles.kernel import NARROW, Kernel
+from ftpl_jax.oracles.least import least_point
+from ftpl_jax.oracles.proof import Prover
+from ftpl_jax.oracles.roughness import Surface
+from ftpl_jax.oracles.screen import Screen, pool_size
+from ftpl_jax.oracles.search import FEW_DIMENSIONS, Candidates
+from ftpl_jax.results.faults import raise_first_fault
+
+_CELLS = 1024
+_SPARSE_POOL = 2**14
+_STARTS = 256  # at each earlier checkpoint
+_DATA_POINTS, _ROUGH_DATA_POINTS = 256, 2048
+_LONG_LINE = 1024  # rounds; from here a smooth line's few starts are worth a program of their own
+_FINAL_PATIENCE = 5
+# Before play the proof only looks for other basins. This is of the spread of a sum of the rounds.
+_FIRST_BRACKET = 1e-2
+_NARROWING, _MOST_STAGES = 4, 12
+_NEW_BASIN = 0.05  # of a round's range: no polishing gains so much
+_BRACKET_SHARE = 0.1  # of the half-width of the rest of the interval
+_BLOCK = 2**16  # rounds scored at once
+
+
+class SharedComparator:
+    """The best action found for each checkpoint's prefix.
+
+    Attributes:
+        rows: Its results, as `Comparator` describes them.
+        proof: How its lower bound is proved, or why none is.
+    """
+
+    def __init__(self, surface: Surface, starts: int, lipschitz: float | None) -> None:
+        self._surface, self._sequence, self._starts = surface, surface.sequence, starts
+        self._marks = checkpoints(self._sequence.rounds)
+        self._empty, self._extended = self._sequence.empty_history(), Repeated(extended)
+        method, self.proof = affordable_proof(self._empty, self._sequence.rounds, lipschitz)
+
+        searched_as_rough = surface.rough
+        self._points = self._searched()
+        self.rows = self._scored(self._points)
+        surface.look_near(self.rows["best_point"])
+        self._prover, self._aim = (
+            None,
+            _FIRST_BRACKET * surface.local_range * math.sqrt(self._sequence.rounds),
+        )
+        if method:
+            found = self.rows["best_point"], self.rows["best_losses"][-1]
+            self._prover = Prover(method, self._past(self._sequence.rounds), *found)
+            self._prover.lower_bound(self._aim)
+            if self._prover.value < found[1] - _NEW_BASIN * surface.local_range:
+                surface.rough = True  # the proof found a basin that the pool has no point in
+        if surface.rough and not searched_as_rough:
+            self._points = self._searched()
+            self.rows = self._scored(self._points)
+        self._proved = [self._prove(self._prover)] if self._prover else [self.rows]
+        self.rows = self._proved[0]
+
+    def beside(self, half_width: float) -> Rows:
+        """The results, proved until the bracket is small beside an interval of this half-width.
+
+        The proof goes through a fixed series of aims, so no learner's result depends on who asked before.
+        """
+        if self._prover is None:
+            return self.rows
+        for stage in range(_MOST_STAGES):
+            if stage == len(self._proved):
+                self._aim = self._aim / _NARROWING if stage < _MOST_STAGES - 1 else 0.0
+                self._proved.append(self._prove(self._prover))
+            rows = self._proved[stage]
+            if rows["best_losses"][-1] - rows["lower_bound"] <= _BRACKET_SHARE * half_width:
+                return rows
+        return self._proved[-1]
+
+    def _prove(self, prover: Prover) -> Rows:
+        bound = prover.lower_bound(self._aim)
+        if not (self._points == prover.point[:, None]).all(0).any():
+            self._points = np.c_[self._points, prover.point]
+            self.rows = self._scored(self._points)
+        return self.rows | {"lower_bound": trusted_bound(bound, self.rows["best_losses"][-1])}
+
+    def __str__(self) -> str:
+        return f"the best {self._final_starts:,} starts of {self._pool_size:,} points"
+
+    @property
+    def _dim(self) -> int:
+        return self._sequence.setting.domain.dim
+
+    @property
+    def _pool_size(self) -> int:
+        if self._dim > FEW_DIMENSIONS:
+            return _SPARSE_POOL
+        return pool_size(self._dim, self._sequence.rounds, self._surface.rough)
+
+    @property
+    def _is_long_line(self) -> bool:
+        return self._dim == 1 and not self._surface.rough and self._sequence.rounds >= _LONG_LINE
+
+    @property
+    def _final_starts(self) -> int:
+        return NARROW if self._is_long_line else self._starts
+
+    def _past(self, rounds: int) -> History:
+        return self._extended(self._empty, self._sequence.padded, np.int32(rounds))
+
+    def _searched(self) -> np.ndarray:
+        sequence, rough = self._sequence, self._surface.rough
+        screen = Screen(sequence, self._pool_size, max(_CELLS, self._starts), scramble=0)
+        no_noise = np.zeros(self._dim, checks.float_type())
+        screened = [screen.winners(0, mark, no_noise) for mark in self._marks]
+        # A barrier at the edge or a hole at the centre is no fault until it is played.
+        if (suspects := screen.inner_faults()[:, : sequence.width]).size:
+            self._raise_fault(~np.isfinite(self._running_sums(suspects)).all(1))
+        kernel = Kernel(sequence.setting.domain, narrow=self._is_long_line)
+
+        def search(mark: int, winners: Candidates, device: Any) -> np.ndarray:
+            rng, is_last = np.random.default_rng(mark), mark == sequence.rounds
+            with jax.default_device(device):
+                past = self._past(mark)
+                data = sequence.past_points(0, mark, _ROUGH_DATA_POINTS if rough else _DATA_POINTS, rng)
+                best = winners.points[:, np.argsort(winners.values, kind="stable")]
+                starts = self._final_starts if is_last else min(self._final_starts, _STARTS)
+                candidates = Candidates(
+                    *kernel.evaluate(past, np.hstack([best[:, : max(starts, _STARTS)], data]))
+                )
+                patience = _FINAL_PATIENCE if is_last else 1
+                return least_point(
+                    kernel, past, candidates, rng, starts=starts, patience=patience, rough=rough
+                )
+
+        jobs = [partial(search, *pair) for pair in zip(self._marks, screened, strict=True)]
+        return np.stack(list(in_parallel(jobs[::-1]))[::-1], 1)  # the longest first
+
+    def _running_sums(self, points: np.ndarray) -> np.ndarray:
+        return self._sequence.losses(points, np.arange(self._sequence.rounds)).cumsum(0)
+
+    def _raise_fault(self, faulty: np.ndarray) -> None:
+        if faulty.any():
+            raise_first_fault(self._sequence.rounds, 0, in_domain=faulty.argmax())
+
+    def _scored(self, points: np.ndarray) -> Rows:
+        """A search's own values are off in their last digits, so its points are scored as a learner's are.
+
+        Each is scored on every prefix: what one checkpoint's search missed, another's may have found.
+        """
+        rounds, sums = self._sequence.rounds, np.zeros((len(self._marks), points.shape[1]))
+        for first in range(0, rounds, _BLOCK):
+            block = np.arange(first, min(first + _BLOCK, rounds))
+            running = np.pad(self._sequence.losses(points, block), ((1, 0), (0, 0))).cumsum(0, dtype=float)
+            sums += running[np.clip(self._marks - first, 0, len(block))]
+        sums = np.where(np.isnan(sums), np.inf, sums)
+        least = sums.min(1)
+        if (unscored := ~(np.abs(least) <= np.finfo(checks.float_type()).max)).any():
+            raise_first_fault(rounds, 0, in_domain=self._marks[unscored.argmax()] - 1)
+        return {"best_point": points[:, sums[-1].argmin()], "best_losses": least}

@@ -1,0 +1,189 @@
+"""What a cheap search misses, measured by the strongest; and what that misses, measured by the audit."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ftpl_jax.cumulative import History
+from ftpl_jax.engine.ledger import Rows, Work
+from ftpl_jax.losses import Features
+from ftpl_jax.results.audit import Audit
+from ftpl_jax.simulation.auditing import has_frequent_gaps
+from ftpl_jax.simulation.estimators.allocation import predicted
+from ftpl_jax.simulation.estimators.atlas import Atlas
+from ftpl_jax.simulation.estimators.draws import Batch, Draws, Stream
+from ftpl_jax.simulation.estimators.ladder import TOP, Ladder
+from ftpl_jax.simulation.estimators.rival import Rival
+from ftpl_jax.simulation.estimators.run import Run
+from ftpl_jax.simulation.estimators.spans import Spans
+
+MOST_EFFORT = 2
+_REPLICATES = 4  # in a tile, which samples as many rounds from each span
+_ROUGH_TILE, _DENSE_TILE, _SPARSE_TILE = 64, 256, 128  # draws in each round that a tile visits
+_OVERHEAD = 100  # what a step costs beside the sum, in rounds
+
+
+class Measured(NamedTuple):
+    """For each span: replicates of the correction, and `Strata`'s two terms for what they leave out."""
+
+    excesses: list[np.ndarray]
+    unseen: np.ndarray
+    allowance: np.ndarray
+    lasting: float  # the part of the whole allowance that more samples would not remove
+
+
+class Correction:
+    """An atlas and a ladder at one level of effort, with a pilot tile in every span and an audit.
+
+    Attributes:
+        audit: The rival search's findings, unless the run has no audit.
+        tile: The draws that a unit of its work takes in each round that it visits.
+        variances: Of one seed's loss in each span.
+        total: The pilot's estimate of the total loss.
+    """
+
+    def __init__(self, run: Run, spans: Spans, draws: Draws, weaker: "Correction | None" = None) -> None:
+        self._run, self._spans, self._draws = run, spans, draws
+        terrain, effort = run.comparator.terrain, weaker.ladder.effort + 1 if weaker else 0
+        tabulated = not isinstance(spans.opening.past, History)
+        atlas = Atlas(run, spans, draws, effort, weaker._lessons if weaker else {})
+        steps = 5 if tabulated else 8 if terrain.is_dense else 12
+        self.ladder: Ladder = Ladder(terrain, spans, draws, atlas, steps, effort)
+        self._lengths = spans.ends - spans.firsts
+        # A tile samples its rounds, unless a jump can make one round differ from all others.
+        every_round = terrain.rough and terrain.is_dense
+        self._samples_rounds = self._lengths.min() > _REPLICATES and not every_round
+        self._visits = np.full(len(spans), _REPLICATES) if self._samples_rounds else self._lengths
+        self.tile = _ROUGH_TILE if every_round else _DENSE_TILE if terrain.is_dense else _SPARSE_TILE
+        summed = tabulated or isinstance(run.problem.loss.function, Features)
+        self._step_costs = _OVERHEAD + (spans.firsts + spans.ends) / 2 * (not summed)
+
+        pilots = [Work(f"pilot-{effort}-{i}", 1, 1, partial(self._tiles, i)) for i in range(len(spans))]
+        self.audit: Audit | None = None
+        self._lessons: dict[int, np.ndarray] = {}
+        if run.audit:
+            exact = Spans(run, run.comparator.sequence.empty_history()) if tabulated else spans
+            rival = Rival(run, spans, exact, draws, self.ladder)
+            rows = run.gather(*(work for pair in zip(rival.requests(), pilots, strict=True) for work in pair))
+            self.audit, self._lessons = rival.findings(rows[::2])
+            self._pilot = rows[1::2]
+        else:
+            self._pilot = run.gather(*pilots)
+        self.variances = np.array([span["variance"][0] for span in self._pilot])
+        self.total = float(sum(span["loss"][0] for span in self._pilot))
+
+    def suffices(self, half_width: float) -> bool:
+        """Whether what the audit found is small beside an interval of this half-width."""
+        if self.audit is None:
+            return True
+        lasting = self.measured([{}] * len(self._spans), np.ones_like(self._lengths)).lasting
+        return lasting <= half_width / 2 and not has_frequent_gaps(self.audit, self._spread)
+
+    def costs(self, rungs: np.ndarray) -> np.ndarray:
+        """Of a draw in each span, by the cheap search and by the strongest."""
+        costs, visits = self.ladder.costs, self._visits
+        return (
+            np.array(np.broadcast_arrays(costs[rungs] * self._lengths, costs[TOP] * visits))
+            * self._step_costs
+        )
+
+    def cheapest_rungs(self, gain: float) -> np.ndarray:
+        """The rung in each span at which the two levels together reach a given variance soonest."""
+        excesses = np.array([span["excesses"][0] for span in self._pilot])  # [spans, rungs, replicates]
+        missed = predicted(excesses.var(-1, ddof=1).T * self.tile / _REPLICATES, self.variances)
+        cheap, strong = self.costs(np.arange(TOP + 1)[:, None])
+        return np.argmin(np.sqrt((self.variances / gain + 1e-100) * cheap) + np.sqrt(missed * strong), 0)
+
+    def requests(self, tiles: np.ndarray) -> list[Work]:
+        """For so many tiles in each span, of which the pilot's is the first."""
+        return [
+            Work(f"check-{self.ladder.effort}-{i}", int(count) - 1, 16, partial(self._further, i))
+            for i, count in enumerate(tiles)
+        ]
+
+    def measured(self, further: Sequence[Rows], rungs: np.ndarray) -> Measured:
+        def joined(name: str) -> list[np.ndarray]:
+            pairs = zip(self._pilot, further, strict=True)
+            return [np.concatenate([first[name], rest.get(name, first[name][:0])]) for first, rest in pairs]
+
+        tiles = joined("excesses")
+        excesses = [part[:, rung].ravel() for part, rung in zip(tiles, rungs, strict=True)]
+        # As if one more solve in the whole run had ended at a point drawn like any other.
+        solves = np.array([len(part) * self.tile for part in tiles]) * self._visits
+        unseen = 2 * self.variances * self._lengths / solves**2 / len(tiles) * (rungs < TOP)
+        if self.audit is None:
+            return Measured(excesses, unseen, 0 * unseen, 0.0)
+        shifts = [self.audit.shift_within(end) for end in self._spans.ends]
+        bounds = np.maximum.accumulate([max(-shift.low, shift.high) for shift in shifts])
+        allowance = np.diff(bounds, prepend=0)
+        if self.ladder.terrain.is_dense or not shifts[-1].low <= 0 <= shifts[-1].high or not bounds[-1]:
+            return Measured(excesses, unseen, allowance, bounds[-1])
+        lasting, whole = self._extrapolated([part[:, 1].ravel() for part in tiles], joined("size"))
+        return Measured(excesses, unseen, allowance * min(whole / bounds[-1], 1), min(lasting, bounds[-1]))
+
+    def _extrapolated(self, excesses: list[np.ndarray], sizes: list[np.ndarray]) -> tuple[float, float]:
+        """A bound on the shift of a few scattered misses: its lasting part, and the whole.
+
+        Misses push the loss both ways. Those of a single start, which are many, show how much cancels.
+        """
+        assert self.audit is not None
+        weighted = self.audit.shifts * self.audit.strides / len(self.audit.shifts)
+        left = np.abs(weighted).sum() + 2 * np.linalg.norm(weighted)
+        gross = sum(part.mean() for part in sizes)
+        if gross <= left:
+            return np.inf, np.inf
+        net = abs(sum(part.mean() for part in excesses))
+        doubt = 2 * np.sqrt(sum(part.var(ddof=1) / len(part) for part in excesses))
+        # Misses that several draws of a round share are not scattered, and do not cancel as those do.
+        shared = 2 * np.sqrt(max(np.sum(weighted.sum(0) ** 2) - np.sum(weighted**2), 0))
+        return left * net / gross + shared, left * (net + doubt) / gross + shared
+
+    @property
+    def _spread(self) -> float:
+        """Of one round's loss over the draws."""
+        return float(np.sqrt(self.variances.sum() / self._lengths.sum()))
+
+    def _further(self, span: int, first: int, count: int, device: Any) -> Rows:
+        return self._tiles(span, first + 1, count, device)
+
+    def _tiles(self, span: int, first: int, count: int, device: Any) -> Rows:
+        with jax.default_device(device):
+            if not self._samples_rounds:
+                rounds = np.arange(self._spans.firsts[span], self._spans.ends[span])
+                losses = self._losses(span, rounds, first, count)  # [rounds, rungs, tiles, draws]
+                return _summary(losses, np.ones(len(rounds)), by_rounds=False)
+            tiles = []
+            for tile in range(first, first + count):
+                rng = self._draws.rng(Stream.CORRECTION, span, tile, 0)
+                rounds, strides = self._spans.sample(span, _REPLICATES, rng)
+                tiles.append(_summary(self._losses(span, rounds, tile, 1), strides, by_rounds=True))
+        return {name: np.concatenate([tile[name] for tile in tiles]) for name in tiles[0]}
+
+    def _losses(self, span: int, rounds: np.ndarray, first: int, count: int) -> np.ndarray:
+        rng, batch = (
+            self._draws.rng(Stream.CORRECTION, span, first),
+            Batch(Stream.CORRECTION, first * self.tile, count * self.tile),
+        )
+        losses = [self.ladder.climb(now, batch, rng)[1] for now in self._spans.walk(span, rounds)]
+        return np.array(losses, float).reshape(len(rounds), TOP + 1, count, self.tile)
+
+
+def _summary(losses: np.ndarray, strides: np.ndarray, by_rounds: bool) -> Rows:
+    """A row for each tile. Where rounds were sampled, a replicate has its own rounds, not its own draws."""
+    top, weights = losses[:, TOP], strides[:, None, None]
+    excesses = (top[:, None] - losses) * weights[..., None]
+    if by_rounds:
+        replicates = excesses.mean(-1) * _REPLICATES
+    else:
+        replicates = np.moveaxis(
+            excesses.sum(0).reshape(*excesses.shape[1:3], _REPLICATES, -1).mean(-1), -1, 0
+        )
+    return {
+        "excesses": replicates.T,  # [tiles, rungs, replicates]
+        "size": np.abs(excesses[:, 1]).sum(0).mean(-1),
+        "loss": (top * weights).sum(0).mean(-1),
+        "variance": strides @ top.var(-1, ddof=1),
+    }

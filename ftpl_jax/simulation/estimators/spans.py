@@ -1,0 +1,124 @@
+"""The spans between checkpoints, which the host walks through round by round."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from threading import Lock
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import jax
+import numpy as np
+
+from ftpl_jax.compiler import Repeated
+from ftpl_jax.cumulative import Objective, Past
+from ftpl_jax.engine.ledger import Rows
+from ftpl_jax.engine.rounds import checkpoints
+from ftpl_jax.learners import FTPL
+from ftpl_jax.losses import RoundLoss
+from ftpl_jax.oracles.kernel import Kernel
+from ftpl_jax.oracles.search import Search
+from ftpl_jax.results.faults import raise_first_fault
+from ftpl_jax.simulation.course import Course, Stage
+from ftpl_jax.simulation.estimators.run import Run
+
+Value = TypeVar("Value")
+
+
+class Round(NamedTuple):
+    """What the searches of one round need. Only scoring reads `loss`."""
+
+    t: int
+    first: int  # the first round that the learner remembers
+    objective: Objective
+    stage: Stage
+    loss: RoundLoss
+    kernel: Kernel
+
+    def sigmas(self, draws: np.ndarray) -> np.ndarray:
+        """Columns of noise at rate 1, at this round's rate."""
+        return draws / np.asarray(self.stage.state.pace.eta).reshape(-1, 1)
+
+    def search(self, sigmas: np.ndarray) -> Search:
+        return Search(self.kernel, self.objective, sigmas)
+
+    def score(self, points: np.ndarray, first_draw: int = 0) -> np.ndarray:
+        """The loss at actions that were played, which must be finite."""
+        losses = self.kernel.score(self.loss, points)
+        if not (finite := np.isfinite(losses)).all():
+            raise_first_fault(self.t + 1, first_draw + int(finite.argmin()), self.t + 1, played=self.t)
+        return losses
+
+
+class OnDemand(Generic[Value]):
+    """A sequence whose items are made in order, by whichever thread first needs them."""
+
+    def __init__(self, items: Iterator[Value]) -> None:
+        self._items, self._lock = items, Lock()
+        self._made: list[Value] = []
+        self._fault: BaseException | None = None
+
+    def __getitem__(self, index: int) -> Value:
+        while index >= len(self._made):
+            with self._lock:
+                if self._fault:
+                    raise self._fault
+                try:
+                    if index >= len(self._made):
+                        self._made.append(next(self._items))
+                except BaseException as fault:  # the iterator is spent, and the next thread must see why
+                    self._fault = fault
+                    raise
+        return self._made[index]
+
+
+class Spans:
+    """The stage at which each span begins, with one kind of past.
+
+    Attributes:
+        firsts: Each span's first round, counting from 0.
+        ends: The round after its last.
+    """
+
+    def __init__(self, run: Run, past: Past) -> None:
+        assert isinstance(run.learner, FTPL)
+        sequence, self._restart = run.comparator.sequence, run.learner.restart
+        self.ends = checkpoints(run.problem.rounds)
+        self.firsts = np.r_[0, self.ends[:-1]]
+        self.course = _placed(Course(run.learner, sequence.setting, sequence.padded))
+        self._kernel, self._arrive = Kernel(run.problem.domain), Repeated(Course.arrive)
+        self.opening = _placed(Stage(run.learner.init(run.setting, run.key), past))
+
+        def stages(stage: Stage) -> Iterator[Stage]:
+            for first in self.firsts:
+                stage = self._arrive(self.course, stage, np.int32(first))[0]
+                yield stage
+
+        self.stages = OnDemand(stages(self.opening))
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def walk(self, span: int, rounds: Iterable[int] | None = None) -> Iterator[Round]:
+        """Some rising rounds from this span on; by default, all of its own."""
+        stage = self.stages[span]
+        for t in range(self.firsts[span], self.ends[span]) if rounds is None else rounds:
+            stage, objective, loss = self._arrive(self.course, stage, np.int32(t))
+            first = t - t % self._restart if self._restart else 0
+            yield Round(int(t), int(first), objective, stage, loss, self._kernel)
+
+    def sample(self, span: int, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """A random round from each of up to `count` stretches of the span, and the stretches' lengths."""
+        first, end = self.firsts[span], self.ends[span]
+        edges = np.linspace(first, end, min(count, end - first) + 1).round().astype(int)
+        return rng.integers(edges[:-1], edges[1:]), np.diff(edges)
+
+
+def sampled_seeds(rows: Sequence[Rows], seeds: int) -> np.ndarray:
+    """The first draws of every span, joined into seeds' cumulative losses."""
+    losses = np.stack([span["sums"].ravel()[:seeds] for span in rows], 1, dtype=np.float64)
+    return np.cumsum(losses, 1, out=losses)
+
+
+def _placed(tree: Any) -> Any:
+    """On the device, with the types that a program gives back: Python's numbers would be weakly typed."""
+    return jax.device_put(
+        jax.tree.map(lambda leaf: np.asarray(leaf) if jax.typeof(leaf).weak_type else leaf, tree)
+    )

@@ -1,0 +1,112 @@
+"""Runs one learner and problem over a grid of settings."""
+
+import dataclasses
+import inspect
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from jax import Array
+
+from ftpl_jax.interrupts import interruptible
+from ftpl_jax.learners import Learner
+from ftpl_jax.problem import Problem
+from ftpl_jax.results.sweep import Settings, Sweep, cell_name
+from ftpl_jax.simulation.calls import compare
+
+_PROBLEM_ARGUMENTS = tuple(inspect.signature(Problem).parameters)
+_OPTIONS = tuple(inspect.signature(compare).parameters)
+
+
+@interruptible()
+def sweep(
+    problem: Problem | Callable[..., Problem],
+    learner: Learner | Callable[..., Learner],
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    seeds: int | None = None,
+    tolerance: float | None = None,
+    key: int | Array = 0,
+    **more: Any,
+) -> Sweep:
+    """Run every combination of some settings, on common random numbers. New numbers compile nothing.
+
+    Args:
+        problem: A problem, or a function that makes one from some of the settings, by name.
+        learner: Likewise.
+        grid: The values of each setting. A setting is an argument of one of those functions, a field of the
+            learner or an argument of the problem. Dots reach inside: "oracle.steps", "context.width".
+        seeds: As for `simulate`.
+        tolerance: As for `simulate`.
+        key: A number or a JAX key.
+        **more: The options of `compare`, and further settings with their values.
+
+    Example:
+        >>> problem = fj.Problem(lambda x, z: x @ z, fj.Box(0, 1), data=[[1.0], [1.0], [1.0]])
+        >>> fj.sweep(problem, fj.OGD(), {"eta": [0.1, 0.25]}, seeds=2).best
+        'eta=0.25'
+    """
+    options = {name: more.pop(name) for name in _OPTIONS if name in more}
+    axes = {name: _values(name, values) for name, values in {**(grid or {}), **more}.items()}
+    if not axes:
+        raise ValueError('give the settings to sweep, such as {"eta": [0.1, 0.3]}')
+    cells = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    settings = {cell_name(cell): cell for cell in cells}
+    if len(settings) < len(cells):  # values that print alike, such as arrays or functions
+        settings = {f"{number}: {cell_name(cell)}": cell for number, cell in enumerate(cells, 1)}
+
+    # Every cell is built before any runs, so that a wrong setting loses no work.
+    groups: dict[tuple[int, ...], tuple[Problem, dict[str, Learner]]] = {}
+    for name, cell in settings.items():
+        ours, rest = _built(learner, cell)
+        fields = {field.name for field in dataclasses.fields(ours)} if isinstance(ours, Learner) else set()
+        for path in [path for path in rest if path.split(".")[0] in fields - _arguments(problem)]:
+            ours = _replaced(ours, path, rest.pop(path))
+        theirs = {path: value for path, value in cell.items() if path in rest or path in _arguments(problem)}
+        if (group := tuple(map(id, theirs.values()))) not in groups:
+            groups[group] = _problem_with(*_built(problem, theirs)), {}
+        groups[group][1][name] = ours
+    results = {
+        name: result
+        for shared, learners in groups.values()
+        for name, result in compare(shared, learners, seeds, tolerance, key, **options).items()
+    }
+    return Sweep({name: results[name] for name in settings}, settings)
+
+
+def _values(name: str, values: Any) -> list[Any]:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable) or not (listed := list(values)):
+        raise TypeError(f"{name} is not an option, so it must be a list of values to sweep; got {values!r}")
+    return [value.item() if getattr(value, "shape", None) == () else value for value in listed]
+
+
+def _arguments(maker: Any) -> set[str]:
+    return set(inspect.signature(maker).parameters) if callable(maker) else set()
+
+
+def _built(maker: Any, cell: Settings) -> tuple[Any, dict[str, Any]]:
+    """What `maker` is, or makes from the settings that it takes; and the other settings."""
+    taken = _arguments(maker)
+    made = maker(**{name: cell[name] for name in cell if name in taken}) if callable(maker) else maker
+    return made, {name: cell[name] for name in cell if name not in taken}
+
+
+def _problem_with(problem: Problem, cell: Settings) -> Problem:
+    changes: dict[str, Any] = {}
+    for path, value in cell.items():
+        head, _, rest = path.partition(".")
+        if head not in _PROBLEM_ARGUMENTS or (rest and head not in ("context", "adversary")):
+            raise ValueError(f"{path!r} is not a field of the learner or an argument of the problem")
+        current = changes.get(head, problem.loss.context if head == "context" else problem.adversary)
+        changes[head] = _replaced(current, rest, value)
+    return problem.replace(**changes) if changes else problem
+
+
+def _replaced(whole: Any, path: str, value: Any) -> Any:
+    if not path:
+        return value
+    head, _, rest = path.partition(".")
+    if isinstance(whole, Mapping) and head in whole:
+        return {**whole, head: _replaced(whole[head], rest, value)}
+    if dataclasses.is_dataclass(whole) and not isinstance(whole, type) and head in vars(whole):
+        return dataclasses.replace(whole, **{head: _replaced(getattr(whole, head), rest, value)})
+    raise ValueError(f"{type(whole).__name__} has no {head!r} to sweep")
