@@ -1,5 +1,9 @@
 """Branch and bound from the host, which has room for every undecided box and compiles only their bounds."""
 
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,7 +17,10 @@ from ftpl_jax.oracles.descent import tilt
 from ftpl_jax.oracles.kernel import Tiled
 
 _MOST_TILES = 8  # of boxes in one step
+_SHARED_TILES = 2  # in one job
 _ROUNDINGS = 1.5  # a box is settled within so many times the rounding at its centre
+
+Spread = Callable[[Sequence[Callable[[Any], np.ndarray]]], Iterable[np.ndarray]]  # runs jobs on all cores
 
 
 class Prover:
@@ -24,8 +31,16 @@ class Prover:
         value: The objective there.
     """
 
-    def __init__(self, method: BranchAndBound, objective: Objective, point: np.ndarray, value: float) -> None:
+    def __init__(
+        self,
+        method: BranchAndBound,
+        objective: Objective,
+        point: np.ndarray,
+        value: float,
+        spread: Spread | None = None,
+    ) -> None:
         self._method, self._objective, self.point, self.value = method, objective, point, value
+        self._spread = spread
         self._low, self._high = np.asarray(_corners(objective.domain))[..., None]
         self._widths = np.where(self._high > self._low, self._high - self._low, 1)
         self._bounds = np.full(1, -np.inf, checks.float_type())
@@ -50,7 +65,7 @@ class Prover:
         while boxes.shape[1] <= self._method.batch:  # a tile costs the same however full it is
             boxes = self._halved(boxes)
         self._spent += boxes.shape[1]
-        found = self._bounded(boxes, self._method, self._objective)
+        found = self._bounds_of(boxes)
         points, (values, bounds, roundings) = found[:-3], found[-3:]
         eps = np.finfo(values.dtype).eps
         if values.min() < self.value - 2 * eps * abs(values.min()):
@@ -66,6 +81,16 @@ class Prover:
         self._low = np.hstack([self._low[:, kept], low[:, ~settled]])
         self._high = np.hstack([self._high[:, kept], high[:, ~settled]])
         self._bounds = np.r_[self._bounds[kept], bounds[~settled]]
+
+    def _bounds_of(self, boxes: np.ndarray) -> np.ndarray:
+        def bounded(part: np.ndarray, device: Any = None) -> np.ndarray:
+            return self._bounded(part, self._method, self._objective)
+
+        share = _SHARED_TILES * 2 * self._method.batch
+        if self._spread is None or boxes.shape[1] <= share:
+            return bounded(boxes)
+        parts = np.split(boxes, range(share, boxes.shape[1], share), 1)
+        return np.hstack(list(self._spread([partial(bounded, part) for part in parts])))
 
     def _halved(self, boxes: np.ndarray) -> np.ndarray:
         """Each box cut in two across its relatively longest side. A column is its corners and its bound."""

@@ -82,14 +82,13 @@ class Search:
         """Go on down with a rule that follows kinks and narrow valleys."""
         return self._moved(self._polishing, steps)
 
-    def descend_from(self, starts: np.ndarray, steps: int) -> list[np.ndarray]:
-        """Descend from `[dim, count, sigmas]` starts. Gives the best points so far after each of them."""
+    def descend_from(self, starts: np.ndarray, steps: int) -> Self:
+        """Descend from `[dim, count, sigmas]` starts."""
         self._ends = self._descents(self._descending, starts, steps)
-        trail = []
-        for points, values in zip(*self._ends, strict=True):
-            self._keep(points, values)
-            trail.append(self.points)
-        return trail
+        points, values = self._ends
+        best, draws = values.argmin(0), np.arange(values.shape[1])
+        self._keep(points[best, :, draws].T, values[best, draws])
+        return self
 
     def other_starts(self, candidates: Candidates, count: int) -> np.ndarray:
         """For each sigma, the candidates likeliest to lie in other basins, as `[dim, count, sigmas]`."""
@@ -111,12 +110,12 @@ class Search:
             return candidates
         scores = candidates.scores(self.sigmas)
         excess = (scores - scores.min(1, keepdims=True)).min(0)
-        scaled = (candidates.points - self._kernel.middle) / self._kernel.widths
-        nearest, leaders = self._apart(self.points, candidates.points).min(0), []
+        rows, columns = self._distance_factors(candidates.points, candidates.points)
+        columns *= flatness(1, excess)
+        flattest, leaders = (self._distance_factors(self.points, self.points)[0] @ columns).min(0), []
         for _ in range(_LEADERS):
-            leaders.append(flatness(nearest, excess).argmax())
-            offsets = scaled - scaled[:, leaders[-1], None]
-            np.minimum(nearest, np.einsum("dn,dn->n", offsets, offsets) - SAME_POINT, out=nearest)
+            leaders.append(flattest.argmax())
+            np.minimum(flattest, rows[leaders[-1]] @ columns, out=flattest)
         return candidates.only(
             np.union1d(leaders, np.argpartition(excess, count - _LEADERS)[: count - _LEADERS])
         )
@@ -203,10 +202,12 @@ class Search:
 
     def _apart(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Squared distances in units of the domain's widths, less what makes two points one."""
+        return np.matmul(*self._distance_factors(rows, columns))
+
+    def _distance_factors(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows, columns = ((points - self._kernel.middle) / self._kernel.widths for points in (rows, columns))
-        squares = _with_ones(-2 * rows).T @ np.concatenate([columns, np.sum(columns**2, 0, keepdims=True)])
-        squares += np.sum(rows**2, 0)[:, None] - SAME_POINT
-        return squares
+        left = _with_ones(np.concatenate([-2 * rows, np.sum(rows**2, 0, keepdims=True) - SAME_POINT]))
+        return left.T, np.concatenate([_with_ones(columns), np.sum(columns**2, 0, keepdims=True)])
 
 
 def flatness(squared_distances: Any, excess: Any) -> Any:

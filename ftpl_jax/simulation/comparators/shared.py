@@ -1,5 +1,6 @@
 """The default comparator where all seeds meet one sequence: a search on the kernel, and then a proof."""
 
+import itertools
 import math
 from functools import partial
 from typing import Any
@@ -35,6 +36,7 @@ _FIRST_BRACKET = 1e-2
 _NARROWING, _MOST_STAGES = 4, 12
 _NEW_BASIN = 0.05  # of a round's range: no polishing gains so much
 _BRACKET_SHARE = 0.1  # of the half-width of the rest of the interval
+_JOBS = 4
 _BLOCK = 2**16  # rounds scored at once
 
 
@@ -62,7 +64,8 @@ class SharedComparator:
         )
         if method:
             found = self.rows["best_point"], self.rows["best_losses"][-1]
-            self._prover = Prover(method, self._past(self._sequence.rounds), *found)
+            whole = self._extended(self._empty, self._sequence.padded, np.int32(self._sequence.rounds))
+            self._prover = Prover(method, whole, *found, spread=in_parallel)
             self._prover.lower_bound(self._aim)
             if self._prover.value < found[1] - _NEW_BASIN * surface.local_range:
                 surface.rough = True  # the proof found a basin that the pool has no point in
@@ -116,9 +119,6 @@ class SharedComparator:
     def _final_starts(self) -> int:
         return NARROW if self._is_long_line else self._starts
 
-    def _past(self, rounds: int) -> History:
-        return self._extended(self._empty, self._sequence.padded, np.int32(rounds))
-
     def _searched(self) -> np.ndarray:
         sequence, rough = self._sequence, self._surface.rough
         screen = Screen(sequence, self._pool_size, max(_CELLS, self._starts), scramble=0)
@@ -129,23 +129,31 @@ class SharedComparator:
             self._raise_fault(~np.isfinite(self._running_sums(suspects)).all(1))
         kernel = Kernel(sequence.setting.domain, narrow=self._is_long_line)
 
-        def search(mark: int, winners: Candidates, device: Any) -> np.ndarray:
+        def search(past: History, mark: int, winners: Candidates) -> np.ndarray:
             rng, is_last = np.random.default_rng(mark), mark == sequence.rounds
-            with jax.default_device(device):
-                past = self._past(mark)
-                data = sequence.past_points(0, mark, _ROUGH_DATA_POINTS if rough else _DATA_POINTS, rng)
-                best = winners.points[:, np.argsort(winners.values, kind="stable")]
-                starts = self._final_starts if is_last else min(self._final_starts, _STARTS)
-                candidates = Candidates(
-                    *kernel.evaluate(past, np.hstack([best[:, : max(starts, _STARTS)], data]))
-                )
-                patience = _FINAL_PATIENCE if is_last else 1
-                return least_point(
-                    kernel, past, candidates, rng, starts=starts, patience=patience, rough=rough
-                )
+            data = sequence.past_points(0, mark, _ROUGH_DATA_POINTS if rough else _DATA_POINTS, rng)
+            best = winners.points[:, np.argsort(winners.values, kind="stable")]
+            starts = self._final_starts if is_last else min(self._final_starts, _STARTS)
+            tried = np.hstack([best[:, : max(starts, _STARTS)], data])
+            candidates, patience = (
+                Candidates(*kernel.evaluate(past, tried)),
+                _FINAL_PATIENCE if is_last else 1,
+            )
+            return least_point(kernel, past, candidates, rng, starts=starts, patience=patience, rough=rough)
 
-        jobs = [partial(search, *pair) for pair in zip(self._marks, screened, strict=True)]
-        return np.stack(list(in_parallel(jobs[::-1]))[::-1], 1)  # the longest first
+        def search_along(places: list[int], device: Any) -> list[np.ndarray]:
+            past, points = self._empty, []
+            with jax.default_device(device):
+                for place in places:
+                    past = self._extended(past, sequence.padded, np.int32(self._marks[place]))
+                    points.append(search(past, self._marks[place], screened[place]))
+            return points
+
+        # Each job replays the sequence once. The last checkpoint's search is the longest, and goes first.
+        *earlier, last = range(len(self._marks))
+        groups = [[last], *(earlier[i::_JOBS] for i in range(_JOBS))]
+        found = itertools.chain(*in_parallel([partial(search_along, group) for group in groups]))
+        return np.stack(list(found), 1)[:, np.argsort(list(itertools.chain(*groups)))]
 
     def _running_sums(self, points: np.ndarray) -> np.ndarray:
         return self._sequence.losses(points, np.arange(self._sequence.rounds)).cumsum(0)

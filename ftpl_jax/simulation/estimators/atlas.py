@@ -10,7 +10,7 @@ from ftpl_jax.simulation.estimators.draws import Draws, Stream
 from ftpl_jax.simulation.estimators.run import Run
 from ftpl_jax.simulation.estimators.spans import OnDemand, Round, Spans
 
-_STALE = 24  # a smooth loss is charted again when the past has grown by one part in so many
+_STALE = 12  # a smooth loss is charted again when the past has grown by one part in so many
 _STEPS = 16
 _SCREENED, _DATA_POINTS = 256, 128
 _TAILS = np.resize([1, 1, 1, 3, 1, 1, 1, 0.2], 256)  # some probes are scaled, to stand for rare draws

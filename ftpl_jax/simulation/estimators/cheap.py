@@ -25,7 +25,7 @@ from ftpl_jax.simulation.estimators.draws import Batch, Draws, Source
 from ftpl_jax.simulation.estimators.spans import Round, Spans
 
 # The loss is noted after so many starts. With none, the atlas's best point is played as it is.
-STARTS = (0, 1, 2, 4, 8)
+STARTS = (0, 1, 2, 4, 8, 16)
 _EDGE_START = 3  # the place, among a draw's starts, of the point furthest along sigma
 
 
@@ -41,13 +41,13 @@ class CheapSearch:
     """Descends from the atlas's most promising points in turn. With no atlas, calls the given oracle."""
 
     def __init__(self, spans: Spans, draws: Draws, atlas: Atlas | None = None, steps: int = 0) -> None:
-        self._spans, self._draws, self._atlas, self._steps = spans, draws, atlas, steps
+        self._spans, self._draws, self.atlas, self.steps = spans, draws, atlas, steps
         self._room, self._program = tiling(spans.course.setting.domain.dim)[1], Repeated(_play)
 
     def total(self, span: int, batch: Batch, starts: int) -> np.ndarray:
         """Each draw's loss over the span."""
         first, end = self._spans.firsts[span], self._spans.ends[span]
-        edges = [first, *(self._atlas.changes(first, end) if self._atlas else ()), end]
+        edges = [first, *(self.atlas.changes(first, end) if self.atlas else ()), end]
         totals = []
         for part in batch.parts(self._room):
             stage, sums = self._spans.stages[span], []
@@ -70,8 +70,8 @@ class CheapSearch:
         return Solved(sigmas, Candidates(points, values[0] + np.sum(sigmas * points, 0)), losses)
 
     def _call(self, stage: Stage, t: int, end: int, batch: Batch, starts: int) -> tuple[Stage, Array, Array]:
-        counts = np.array([end, batch.first, batch.count, starts, self._steps], np.int32)
-        points = self._atlas.points(t) if self._atlas else None
+        counts = np.array([end, batch.first, batch.count, starts, self.steps], np.int32)
+        points = self.atlas.points(t) if self.atlas else None
         return self._program(self._spans.course, stage, self._draws.source(batch), points, counts)
 
 
@@ -145,14 +145,8 @@ def _from_atlas(
         end, value = Spectral().descend(tilted, start, steps)
         points, least = where((value < least) | (number == 0), (end, value), (points, least))
         loss = one_round(round_loss.loss, points, round_loss.z)
-        return (
-            points,
-            least,
-            jnp.where(number < jnp.array(STARTS)[:, None], loss, losses),
-            nearest,
-            start,
-            end,
-        )
+        losses = jnp.where(number < jnp.array(STARTS)[:, None], loss, losses)
+        return points, least, losses, nearest, start, end
 
     best, least = least_rows(scores)
     start = atlas[:, best]

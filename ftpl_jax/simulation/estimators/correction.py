@@ -8,20 +8,23 @@ import jax
 import numpy as np
 
 from ftpl_jax.cumulative import History
+from ftpl_jax.engine.chunks import joined
 from ftpl_jax.engine.ledger import Rows, Work
 from ftpl_jax.losses import Features
 from ftpl_jax.results.audit import Audit
 from ftpl_jax.simulation.auditing import has_frequent_gaps
 from ftpl_jax.simulation.estimators.allocation import predicted
 from ftpl_jax.simulation.estimators.atlas import Atlas
+from ftpl_jax.simulation.estimators.cheap import CheapSearch
 from ftpl_jax.simulation.estimators.draws import Batch, Draws, Stream
 from ftpl_jax.simulation.estimators.ladder import TOP, Ladder
 from ftpl_jax.simulation.estimators.rival import Rival
 from ftpl_jax.simulation.estimators.run import Run
-from ftpl_jax.simulation.estimators.spans import Spans
+from ftpl_jax.simulation.estimators.spans import Sample, Spans
 
 MOST_EFFORT = 2
-_REPLICATES = 4  # in a tile, which samples as many rounds from each span
+_REPLICATES = 4  # in a tile that visits every round
+_SAMPLED_ROUNDS, _ROUGH_AUDITED_ROUNDS = 2, 16  # in each span
 _ROUGH_TILE, _DENSE_TILE, _SPARSE_TILE = 64, 256, 128  # draws in each round that a tile visits
 _OVERHEAD = 100  # what a step costs beside the sum, in rounds
 
@@ -50,28 +53,33 @@ class Correction:
         terrain, effort = run.comparator.terrain, weaker.ladder.effort + 1 if weaker else 0
         tabulated = not isinstance(spans.opening.past, History)
         atlas = Atlas(run, spans, draws, effort, weaker._lessons if weaker else {})
-        steps = 5 if tabulated else 8 if terrain.is_dense else 12
-        self.ladder: Ladder = Ladder(terrain, spans, draws, atlas, steps, effort)
+        steps = (5 if tabulated else 8 if terrain.is_dense else 12) + 2 * effort
+        cheap = CheapSearch(spans, draws, atlas, steps)
+        self.ladder: Ladder = Ladder(terrain, cheap, spans, draws, effort, bool(weaker and weaker._sweeps))
         self._lengths = spans.ends - spans.firsts
         # A tile samples its rounds, unless a jump can make one round differ from all others.
         every_round = terrain.rough and terrain.is_dense
-        self._samples_rounds = self._lengths.min() > _REPLICATES and not every_round
-        self._visits = np.full(len(spans), _REPLICATES) if self._samples_rounds else self._lengths
+        self._samples_rounds = self._lengths.min() > _SAMPLED_ROUNDS and not every_round
+        self._visits = np.full(len(spans), _SAMPLED_ROUNDS) if self._samples_rounds else self._lengths
         self.tile = _ROUGH_TILE if every_round else _DENSE_TILE if terrain.is_dense else _SPARSE_TILE
         summed = tabulated or isinstance(run.problem.loss.function, Features)
         self._step_costs = _OVERHEAD + (spans.firsts + spans.ends) / 2 * (not summed)
 
-        pilots = [Work(f"pilot-{effort}-{i}", 1, 1, partial(self._tiles, i)) for i in range(len(spans))]
-        self.audit: Audit | None = None
-        self._lessons: dict[int, np.ndarray] = {}
+        rival = None
         if run.audit:
             exact = Spans(run, run.comparator.sequence.empty_history()) if tabulated else spans
-            rival = Rival(run, spans, exact, draws, self.ladder)
-            rows = run.gather(*(work for pair in zip(rival.requests(), pilots, strict=True) for work in pair))
-            self.audit, self._lessons = rival.findings(rows[::2])
-            self._pilot = rows[1::2]
-        else:
-            self._pilot = run.gather(*pilots)
+            audited = _ROUGH_AUDITED_ROUNDS if every_round else _SAMPLED_ROUNDS
+            samples = [self._sample(span, 0, audited) for span in range(len(spans))]
+            rival = Rival(run, exact, draws, self.ladder, samples)
+        self._pilot = run.gather(
+            *(Work(f"pilot-{effort}-{i}", 1, 1, partial(self._tiles, rival, i)) for i in range(len(spans)))
+        )
+        self.audit: Audit | None = None
+        self._lessons: dict[int, np.ndarray] = {}
+        self._sweeps: bool = False
+        if rival:
+            self.audit, self._lessons, needs_sweeps = rival.findings(self._pilot)
+            self._sweeps = needs_sweeps or self.ladder.sweeps > 0
         self.variances = np.array([span["variance"][0] for span in self._pilot])
         self.total = float(sum(span["loss"][0] for span in self._pilot))
 
@@ -93,7 +101,7 @@ class Correction:
     def cheapest_rungs(self, gain: float) -> np.ndarray:
         """The rung in each span at which the two levels together reach a given variance soonest."""
         excesses = np.array([span["excesses"][0] for span in self._pilot])  # [spans, rungs, replicates]
-        missed = predicted(excesses.var(-1, ddof=1).T * self.tile / _REPLICATES, self.variances)
+        missed = predicted(excesses.var(-1, ddof=1).T * self.tile / excesses.shape[-1], self.variances)
         cheap, strong = self.costs(np.arange(TOP + 1)[:, None])
         return np.argmin(np.sqrt((self.variances / gain + 1e-100) * cheap) + np.sqrt(missed * strong), 0)
 
@@ -105,11 +113,11 @@ class Correction:
         ]
 
     def measured(self, further: Sequence[Rows], rungs: np.ndarray) -> Measured:
-        def joined(name: str) -> list[np.ndarray]:
+        def of_all_tiles(name: str) -> list[np.ndarray]:
             pairs = zip(self._pilot, further, strict=True)
             return [np.concatenate([first[name], rest.get(name, first[name][:0])]) for first, rest in pairs]
 
-        tiles = joined("excesses")
+        tiles = of_all_tiles("excesses")
         excesses = [part[:, rung].ravel() for part, rung in zip(tiles, rungs, strict=True)]
         # As if one more solve in the whole run had ended at a point drawn like any other.
         solves = np.array([len(part) * self.tile for part in tiles]) * self._visits
@@ -121,7 +129,7 @@ class Correction:
         allowance = np.diff(bounds, prepend=0)
         if self.ladder.terrain.is_dense or not shifts[-1].low <= 0 <= shifts[-1].high or not bounds[-1]:
             return Measured(excesses, unseen, allowance, bounds[-1])
-        lasting, whole = self._extrapolated([part[:, 1].ravel() for part in tiles], joined("size"))
+        lasting, whole = self._extrapolated([part[:, 1].ravel() for part in tiles], of_all_tiles("size"))
         return Measured(excesses, unseen, allowance * min(whole / bounds[-1], 1), min(lasting, bounds[-1]))
 
     def _extrapolated(self, excesses: list[np.ndarray], sizes: list[np.ndarray]) -> tuple[float, float]:
@@ -146,37 +154,47 @@ class Correction:
         """Of one round's loss over the draws."""
         return float(np.sqrt(self.variances.sum() / self._lengths.sum()))
 
-    def _further(self, span: int, first: int, count: int, device: Any) -> Rows:
-        return self._tiles(span, first + 1, count, device)
+    def _sample(self, span: int, tile: int, count: int) -> Sample:
+        return self._spans.sample(span, count, self._rng(span, tile, 0))
 
-    def _tiles(self, span: int, first: int, count: int, device: Any) -> Rows:
+    def _rng(self, *place: int) -> np.random.Generator:
+        return self._draws.rng(Stream.CORRECTION, self.ladder.effort, *place)
+
+    def _further(self, span: int, first: int, count: int, device: Any) -> Rows:
+        return self._tiles(None, span, first + 1, count, device)
+
+    def _tiles(self, rival: Rival | None, span: int, first: int, count: int, device: Any) -> Rows:
+        """A row for each tile. A `rival` audits the pilot's, which is alone."""
         with jax.default_device(device):
             if not self._samples_rounds:
                 rounds = np.arange(self._spans.firsts[span], self._spans.ends[span])
-                losses = self._losses(span, rounds, first, count)  # [rounds, rungs, tiles, draws]
-                return _summary(losses, np.ones(len(rounds)), by_rounds=False)
-            tiles = []
-            for tile in range(first, first + count):
-                rng = self._draws.rng(Stream.CORRECTION, span, tile, 0)
-                rounds, strides = self._spans.sample(span, _REPLICATES, rng)
-                tiles.append(_summary(self._losses(span, rounds, tile, 1), strides, by_rounds=True))
-        return {name: np.concatenate([tile[name] for tile in tiles]) for name in tiles[0]}
+                return self._climbed(rival, span, Sample(rounds, np.ones(len(rounds))), first, count)
+            tiles = range(first, first + count)
+            return joined(
+                [self._climbed(rival, span, self._sample(span, i, _SAMPLED_ROUNDS), i, 1) for i in tiles]
+            )
 
-    def _losses(self, span: int, rounds: np.ndarray, first: int, count: int) -> np.ndarray:
-        rng, batch = (
-            self._draws.rng(Stream.CORRECTION, span, first),
-            Batch(Stream.CORRECTION, first * self.tile, count * self.tile),
-        )
-        losses = [self.ladder.climb(now, batch, rng)[1] for now in self._spans.walk(span, rounds)]
-        return np.array(losses, float).reshape(len(rounds), TOP + 1, count, self.tile)
+    def _climbed(self, rival: Rival | None, span: int, sample: Sample, first: int, count: int) -> Rows:
+        rng = self._rng(span, first)
+        batch = Batch(Stream.CORRECTION, first * self.tile, count * self.tile, effort=self.ladder.effort)
+        solved, losses = {}, []
+        for now in self._spans.walk(span, sample.rounds):
+            search, on_rungs = self.ladder.climb(now, batch, rng)
+            solved[now.t] = search.sigmas, search.points
+            losses.append(on_rungs.reshape(TOP + 1, count, self.tile))
+        rows = _summary(np.array(losses, float), sample.strides, self._samples_rounds)
+        return rows | rival.rechecked(span, solved) if rival else rows
 
 
 def _summary(losses: np.ndarray, strides: np.ndarray, by_rounds: bool) -> Rows:
-    """A row for each tile. Where rounds were sampled, a replicate has its own rounds, not its own draws."""
+    """A row for each tile, from `[rounds, rungs, tiles, draws]` losses.
+
+    Where rounds were sampled, a replicate has its own rounds, and otherwise its own draws.
+    """
     top, weights = losses[:, TOP], strides[:, None, None]
     excesses = (top[:, None] - losses) * weights[..., None]
     if by_rounds:
-        replicates = excesses.mean(-1) * _REPLICATES
+        replicates = excesses.mean(-1) * len(strides)
     else:
         replicates = np.moveaxis(
             excesses.sum(0).reshape(*excesses.shape[1:3], _REPLICATES, -1).mean(-1), -1, 0

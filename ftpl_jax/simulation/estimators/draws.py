@@ -1,7 +1,7 @@
 """The noise of the estimators that visit rounds on their own. A draw is known by its stream and number."""
 
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -36,6 +36,7 @@ class Batch(NamedTuple):
     first: int
     count: int  # type: ignore[assignment]
     size: int = 1
+    effort: int = 0  # each level of effort has draws of its own
 
     def parts(self, most: int) -> list["Batch"]:
         end = self.first + self.count
@@ -81,10 +82,11 @@ class Draws:
         assert isinstance(run.learner, FTPL)
         self._words, self._dim = jax.random.key_data(run.key).tolist(), run.problem.domain.dim
         self._noise, self._net = jax.device_put((run.learner.noise, _sobol_net(self._dim, self._words[1])))
-        self._keys = {stream: self.rng(stream).integers(2**32, size=2).tolist() for stream in Stream}
+        self._key = cache(lambda stream, effort: self.rng(stream, effort).integers(2**32, size=2).tolist())
 
     def source(self, batch: Batch) -> Source:
-        return Source(self._noise, self._net, np.array([*self._keys[batch.stream], batch.size], np.uint32))
+        words = [*self._key(batch.stream, batch.effort), batch.size]
+        return Source(self._noise, self._net, np.array(words, np.uint32))
 
     def probes(self) -> np.ndarray:
         """Fixed draws at rate 1, as columns. They fall into nets of any smaller power of 2, roughly."""

@@ -47,6 +47,13 @@ class Round(NamedTuple):
         return losses
 
 
+class Sample(NamedTuple):
+    """A random round from each stretch of a span, and the stretches' lengths."""
+
+    rounds: np.ndarray
+    strides: np.ndarray
+
+
 class OnDemand(Generic[Value]):
     """A sequence whose items are made in order, by whichever thread first needs them."""
 
@@ -104,11 +111,11 @@ class Spans:
             first = t - t % self._restart if self._restart else 0
             yield Round(int(t), int(first), objective, stage, loss, self._kernel)
 
-    def sample(self, span: int, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """A random round from each of up to `count` stretches of the span, and the stretches' lengths."""
+    def sample(self, span: int, count: int, rng: np.random.Generator) -> Sample:
+        """Up to `count` of the span's rounds."""
         first, end = self.firsts[span], self.ends[span]
         edges = np.linspace(first, end, min(count, end - first) + 1).round().astype(int)
-        return rng.integers(edges[:-1], edges[1:]), np.diff(edges)
+        return Sample(rng.integers(edges[:-1], edges[1:]), np.diff(edges))
 
 
 def sampled_seeds(rows: Sequence[Rows], seeds: int) -> np.ndarray:
