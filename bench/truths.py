@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import qmc
 
 DRAWS = 8192  # Sobol points in each round: eight times a default run's
-_PROBES, _KEPT, _HALVINGS = 256, 512, 7
+_PROBES, _KEPT, _HALVINGS = 64, 512, 7
 
 
 def noise(dim, eta, t, count=DRAWS):
@@ -50,11 +50,16 @@ def _refined(loss, data, axis, grid, past, sigmas):
     around = np.array(list(itertools.product((-1, 0, 1), repeat=past.ndim))).T
     step = axis[1] - axis[0]
     for _ in range(_HALVINGS):
-        scores = values - sigmas[:_PROBES] @ points
-        closest = np.argsort((scores - scores.min(1, keepdims=True)).min(0))[:_KEPT]
+        excess = np.full(len(values), np.inf)
+        for sigma in sigmas[:_PROBES]:
+            scores = values - sigma @ points
+            np.minimum(excess, scores - scores.min(), out=excess)
+        closest = np.argpartition(excess, min(_KEPT, len(excess) - 1))[:_KEPT]
         kept.append((points[:, closest], values[closest]))
         points = (points[:, closest, None] + step * around[:, None]).reshape(len(points), -1)
-        points = np.unique(points.clip(axis[0], axis[-1]).round(12), axis=1)
+        points = points.clip(axis[0], axis[-1])
+        places = np.rint((points - axis[0]) / step).astype(int)
+        points = points[:, np.unique(np.ravel_multi_index(places, places.max(1) + 1), return_index=True)[1]]
         values, step = sum((loss(points, z) for z in data), np.zeros(points.shape[1])), step / 2
     return [np.concatenate(parts, -1) for parts in zip(*kept, strict=True)]
 
@@ -65,8 +70,11 @@ def _winners(points, values, sigmas):
     offsets = points - points[:, best, None]
     gain = np.maximum(sigmas.min(0)[:, None] * offsets, sigmas.max(0)[:, None] * offsets).sum(0)
     able = np.flatnonzero(values - values[best] <= gain)
-    rows = np.c_[-sigmas, np.ones(len(sigmas))]
-    table = np.vstack([points[:, able], values[able]])
-    return able[
-        np.concatenate([(part @ table).argmin(1) for part in np.array_split(rows, len(rows) // 64 + 1)])
-    ]
+    points, values = points[:, able], values[able]
+    if len(sigmas) <= 64 or len(sigmas) * len(able) <= 2**17:
+        return able[(values - sigmas @ points).argmin(1)]
+    # Sigmas that are closer together rule out more points.
+    winners = np.empty(len(sigmas), int)
+    for half in np.array_split(sigmas[:, np.ptp(sigmas, axis=0).argmax()].argsort(), 2):
+        winners[half] = able[_winners(points, values, sigmas[half])]
+    return winners

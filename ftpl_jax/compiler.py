@@ -31,6 +31,8 @@ _CPU_OPTIONS: dict[str, Any] = {
     # By default a library takes over short reductions too, which breaks up fused loops: 2 to 5 times slower.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
+# XLA's older code generator takes half the time, and its long loops can be five times slower.
+_BRIEF_OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
 # Measured on a CPU: an operation keeps about 4 kB and up to 0.2 mappings, of the 65,530 that Linux allows.
 _BYTES_PER_OPERATION = 4096
 _MOST_BYTES = 2**29
@@ -107,6 +109,12 @@ def jit(function: Function, static: tuple[str, ...] = ()) -> Function:
     return cast(Function, call)
 
 
+def brief(function: Function) -> Function:
+    """Marks a function that takes longer to compile than to run, so that it is compiled in haste."""
+    function.is_brief = True  # type: ignore[attr-defined]
+    return function
+
+
 def tuned_jit(function: Callable[..., PyTree], platform: str) -> Callable[..., PyTree]:
     """`jit`, with the compiler options that suit this library's loops."""
     return lambda *arguments: _run(function, (), (arguments, {}), platform)
@@ -137,18 +145,22 @@ def tracing_afresh() -> Iterator[None]:
         _inner_traces.reset(token)
 
 
-@cache
 def cpu_options() -> dict[str, Any]:
+    return _known(_CPU_OPTIONS)
+
+
+def _known(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if _is_known(name, value)}
+
+
+@cache
+def _is_known(name: str, value: Any) -> bool:
     """XLA renames and drops options between releases, and refuses those that it does not know."""
-
-    def known(name: str) -> bool:
-        try:
-            jax.jit(lambda: 0, compiler_options={name: _CPU_OPTIONS[name]}).lower().compile()
-        except jax.errors.JaxRuntimeError:
-            return False
-        return True
-
-    return {name: _CPU_OPTIONS[name] for name in filter(known, _CPU_OPTIONS)}
+    try:
+        jax.jit(lambda x: x, compiler_options={name: value}).lower(0).compile()
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -230,10 +242,11 @@ class _Cache:
             flat.__name__ = traced.fun_name  # type: ignore[attr-defined]
             lowered = lower(jax.jit(flat, keep_unused=True).trace(*leaves))
         program = Program.of(jaxpr, lowered.as_text())
-        identity = program.digest, conditions
+        options = _options(call.function, platform)
+        identity = program.digest, conditions, tuple(options)
         executable = self._executables.get(identity)
         if executable is None:
-            executable = Executable(program, lowered.compile(_options(platform)))
+            executable = Executable(program, lowered.compile(options))
             if not program.calls_out:
                 self._executables[identity] = executable
         return Compiled(executable, traced.out_tree, sources)
@@ -250,7 +263,9 @@ class _Cache:
 
 def _settings() -> tuple[Hashable, ...]:
     """JAX's, as this thread has them: the precision, the default device, the kind of random keys and more."""
-    return tuple(value for name, value in jax.config.values.items() if _may_change_a_program(name))
+    values = jax.config.values
+    values["jax_default_device"] = values["jax_default_device"] or jax.local_devices()[0]
+    return tuple(value for name, value in values.items() if _may_change_a_program(name))
 
 
 @cache
@@ -258,8 +273,9 @@ def _may_change_a_program(setting: str) -> bool:
     return not any(word in setting for word in ("_log_", "logging", "traceback", "cache"))
 
 
-def _options(platform: str | None) -> dict[str, Any] | None:
-    return cpu_options() if platform == "cpu" else None
+def _options(function: Callable[..., PyTree], platform: str | None) -> dict[str, Any]:
+    is_brief = hasattr(function, "is_brief") and (platform or jax.default_backend()) == "cpu"
+    return _known((_CPU_OPTIONS if platform == "cpu" else {}) | (_BRIEF_OPTIONS if is_brief else {}))
 
 
 _CACHE = _Cache()

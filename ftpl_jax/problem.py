@@ -128,7 +128,9 @@ class Problem(Component):
         adversary = partial(traced, "the adversary", "its state and a key", *arguments)
         source, z = adversary()
         program = self.loss.program(z)
-        known = [program.fingerprint, source.fingerprint, f"{self.adversary.one_sequence}"]
+        known = [program.fingerprint, f"{self.adversary.one_sequence}"]
+        if type(self.adversary) is not Fixed:  # whose program would only add the horizon
+            known.append(source.fingerprint)
         if outlines.is_foreign(self.domain):
             geometry, _ = traced("the domain", "points", _geometry, self.domain, jax.random.key(0))
             known.append(geometry.fingerprint)

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from ftpl_jax import checks
 from ftpl_jax.adversaries import Adversary, Fixed
-from ftpl_jax.compiler import jit
+from ftpl_jax.compiler import brief, jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.setting import Setting
 from ftpl_jax.silent_faults import INDEX, OVERFLOW, ROUNDING, possible_faults, spoiled
@@ -52,6 +52,7 @@ def rehearse(adversary: Adversary, setting: Setting) -> None:
 
 
 @partial(jit, static=("faults",))
+@brief
 def _losses(
     adversary: Adversary, setting: Setting, fault: int | Array, *, faults: tuple[int, ...]
 ) -> tuple[Array, Array] | None:

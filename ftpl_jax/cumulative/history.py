@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ftpl_jax import checks
-from ftpl_jax.compiler import jit
+from ftpl_jax.compiler import brief, jit
 from ftpl_jax.components import PyTree, static
 from ftpl_jax.cumulative import summation
 from ftpl_jax.cumulative.bounds import ranges_over_boxes
@@ -120,6 +120,7 @@ class History(Past):
 
 
 @jit
+@brief
 def _empty(setting: Setting, unit: Any) -> History:
     domain, spread = setting.domain, unit.shape[1]
     holds_points = jax.eval_shape(as_point, domain, setting.z_shapes) is not None

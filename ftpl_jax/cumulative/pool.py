@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from scipy.stats import qmc
 
 from ftpl_jax import checks
-from ftpl_jax.compiler import jit
+from ftpl_jax.compiler import brief, jit
 from ftpl_jax.domains import Domain
 
 _MOST_ENTRIES = 2**22
@@ -41,6 +41,7 @@ def _spread_points(dim: int, count: int, scramble: int) -> np.ndarray:
 
 
 @jit
+@brief
 def candidate_pool(domain: Domain, unit: ArrayLike) -> Array:
     """Starts for searches, from columns of the unit cube."""
     middle, inner = domain.middle[:, None], domain.from_cube(jnp.asarray(unit))
@@ -50,6 +51,7 @@ def candidate_pool(domain: Domain, unit: ArrayLike) -> Array:
     return pool.at[:, :1].set(middle)  # the centre comes first so that it wins ties
 
 
+@brief
 def probe_points(domain: Domain, count: int = _PROBES) -> Array:
     """Fixed points spread evenly over the domain, as columns."""
     return domain.from_cube(jnp.asarray(spread_points(domain.cube_dim, count)))

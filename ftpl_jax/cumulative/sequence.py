@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array, lax
 
 from ftpl_jax import checks
-from ftpl_jax.compiler import Repeated
+from ftpl_jax.compiler import Repeated, brief
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative.history import History, point_leaf
 from ftpl_jax.cumulative.objective import Past
@@ -85,6 +85,7 @@ def round_data(sequence: PyTree, t: Array) -> PyTree:
     return jax.tree.map(lambda leaf: leaf[t], sequence)
 
 
+@brief
 def extended(past: Past, sequence: PyTree, end: Array) -> Past:
     """`past` with the further rounds of `sequence` up to `end`."""
     return lax.fori_loop(past.rounds, end, lambda t, past: past.add(round_data(sequence, t)), past)
@@ -96,6 +97,7 @@ def _size_class(rounds: int, row_bytes: int) -> int:
     return room if room * row_bytes <= _MOST_PADDED_BYTES else rounds
 
 
+@brief
 def _losses(loss: Loss, sequence: PyTree, points: Array, rounds: Array, count: Array) -> Array:
     def fill(row: Array, table: Array) -> Array:
         return table.at[row].set(one_round(loss, points, round_data(sequence, rounds[row])))

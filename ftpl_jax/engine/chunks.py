@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
+from functools import lru_cache, partial, wraps
 from queue import SimpleQueue
 from typing import Any
 
@@ -132,6 +132,7 @@ def _budget(device: Any) -> int:
 
 @lru_cache(maxsize=64)
 def _mapped(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    @wraps(function)
     def chunk(arguments: tuple[Any, ...], rows: PyTree) -> PyTree:
         return jax.vmap(lambda row: function(*arguments, row))(rows)
 

@@ -75,8 +75,18 @@ def _staircase(function: Callable[[Array], Array]) -> Any:
     )
 
 
+def _is_zero(a: Enclosure) -> Array:
+    return a.value.magnitude == 0
+
+
+def _zero_where(exact: Array, value: Interval) -> Interval:
+    """A term that a condition has switched off stays exactly 0, so that later comparisons are decided."""
+    return ia.choose(exact, _one(value, 0), value)
+
+
 def _add(a: Enclosure, b: Enclosure) -> Enclosure:
-    return _combine(ia.add(a.value, b.value), (a, lambda slope: slope), (b, lambda slope: slope))
+    value = _zero_where(_is_zero(a) & _is_zero(b), ia.add(a.value, b.value))
+    return _combine(value, (a, lambda slope: slope), (b, lambda slope: slope))
 
 
 def _negate(a: Enclosure) -> Enclosure:
@@ -88,7 +98,7 @@ def _multiply(a: Enclosure, b: Enclosure, **_: Any) -> Enclosure:
     if a is b:
         return _power(a, y=2)
     pushes = (a, partial(ia.multiply, b.value)), (b, partial(ia.multiply, a.value))
-    return _combine(ia.multiply(a.value, b.value), *pushes)
+    return _combine(_zero_where(_is_zero(a) | _is_zero(b), ia.multiply(a.value, b.value)), *pushes)
 
 
 def _power(a: Enclosure, y: int) -> Enclosure:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, lru_cache
+from functools import cache, lru_cache, wraps
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ from jax import Array, lax
 from threadpoolctl import ThreadpoolController
 
 from ftpl_jax import checks
-from ftpl_jax.compiler import Repeated
+from ftpl_jax.compiler import Repeated, brief, jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.summation import one_round
@@ -66,8 +66,7 @@ class Kernel:
 
     def __init__(self, domain: Domain, narrow: bool = False) -> None:
         self.dim, self._real = domain.dim, checks.float_type()
-        self.middle = np.asarray(domain.middle)[:, None]
-        self.widths = np.asarray(safe_widths(domain))
+        self.middle, self.widths = np.asarray(_frame(domain))
         self._descent_width = NARROW if narrow else None
         self._descents: dict[type, Tiled] = {}
         self._evaluate, self._score = Tiled(_evaluate, self.dim), Tiled(_score, self.dim)
@@ -106,6 +105,7 @@ def _thread_pools() -> Any:
 
 @lru_cache(maxsize=32)
 def _over_tiles(function: Callable[..., Array], width: int) -> Callable[..., Array]:
+    @wraps(function)
     def tiles(shared: tuple[PyTree, ...], columns: Array, count: Array) -> Array:
         one_tile = jax.jit(lambda tile: function(*shared, tile))  # so that it is traced once
 
@@ -118,8 +118,13 @@ def _over_tiles(function: Callable[..., Array], width: int) -> Callable[..., Arr
         result = jax.eval_shape(one_tile, columns[:, :width])
         return lax.fori_loop(0, count, fill, jnp.zeros((len(result), columns.shape[1]), result.dtype))
 
-    tiles.__name__ = function.__name__
     return tiles
+
+
+@jit
+@brief
+def _frame(domain: Domain) -> Array:
+    return jnp.stack([domain.middle[:, None], safe_widths(domain)])
 
 
 def _descend(rule: StepRule, objective: Objective, steps: Array, columns: Array) -> Array:
@@ -132,5 +137,6 @@ def _evaluate(objective: Objective, points: Array) -> Array:
     return jnp.vstack([points, finite_or_worst(objective.evaluate(points, "values")[0])])
 
 
+@brief
 def _score(round_loss: RoundLoss, points: Array) -> Array:
     return one_round(round_loss.loss, points, round_loss.z)[None]

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from ftpl_jax import checks
-from ftpl_jax.compiler import jit
+from ftpl_jax.compiler import brief, jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.domains import Domain
 from ftpl_jax.oracles.branch_and_bound import Boxes, BranchAndBound
@@ -53,7 +53,7 @@ class Prover:
         It is NaN if a gradient contradicts a stated constant.
         """
         while self._spent < self._method.boxes and not np.isnan(self._settled):
-            wide = np.flatnonzero(self._bounds < self.value - bracket)
+            wide = np.flatnonzero(self._bounds < min(self.value - bracket, self._settled))
             if not wide.size:
                 break
             most = _MOST_TILES * self._method.batch
@@ -102,10 +102,12 @@ class Prover:
 
 
 @jit
+@brief
 def _corners(domain: Domain) -> Array:
     return jnp.stack(domain.bounds)
 
 
+@brief
 def _bounded(method: BranchAndBound, objective: Objective, columns: Array) -> Array:
     low, high = jnp.split(columns[:-1], 2)
     boxes, probe, rounding = method.bounded(tilt(objective, None), Boxes(low, high, columns[-1]))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ftpl_jax.compiler import jit
+from ftpl_jax.compiler import brief, jit
 from ftpl_jax.cumulative.pool import probe_points
 from ftpl_jax.cumulative.sequence import SharedSequence
 from ftpl_jax.domains import Domain
@@ -49,6 +49,7 @@ class Surface:
         self.rough |= rough
 
 
+@brief
 def _just_inside(domain: Domain, points: Any) -> Array:
     """Not on the edge, where a loss may have a barrier."""
     nearest = domain.project(points)

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from ftpl_jax import checks
-from ftpl_jax.compiler import Repeated, jit
+from ftpl_jax.compiler import Repeated, brief, jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative.pool import candidate_pool, spread_points
 from ftpl_jax.cumulative.sequence import SharedSequence, round_data
@@ -101,6 +101,7 @@ def _add(
 
 
 @partial(jit, static=("cells",))
+@brief
 def _by_member(domain: Domain, unit: ArrayLike, *, cells: int) -> Array:
     """The pool as `[members, dim, cells]`."""
     return candidate_pool(domain, unit).reshape(domain.dim, cells, -1).transpose(2, 0, 1)

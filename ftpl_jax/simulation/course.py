@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from jax import Array, lax
 
+from ftpl_jax.compiler import brief
 from ftpl_jax.components import Component, PyTree
 from ftpl_jax.cumulative import Objective, Past
 from ftpl_jax.cumulative.sequence import round_data
@@ -56,6 +57,7 @@ class Course(Component):
 
         return lax.fori_loop(stage.past.rounds, end, step, (stage, carry))
 
+    @brief
     def arrive(self, stage: Stage, t: Array) -> tuple[Stage, Objective, RoundLoss]:
         """The stage before round `t`, what the learner then follows, and the loss that it will meet."""
         stage = self.along(stage, t, lambda *_: None, None)[0]

@@ -98,6 +98,10 @@ class Correction:
             * self._step_costs
         )
 
+    def tiles_like(self, seeds: int) -> np.ndarray:
+        """How many tiles in each span make as many solves as so many seeds do."""
+        return -(-seeds * self._lengths // (self.tile * self._visits))
+
     def cheapest_rungs(self, gain: float) -> np.ndarray:
         """The rung in each span at which the two levels together reach a given variance soonest."""
         excesses = np.array([span["excesses"][0] for span in self._pilot])  # [spans, rungs, replicates]

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from scipy.stats import qmc
 
-from ftpl_jax.compiler import jit
+from ftpl_jax.compiler import brief, jit
 from ftpl_jax.engine.streams import as_levels, random_words
 from ftpl_jax.learners import FTPL
 from ftpl_jax.learners.noise import Noise
@@ -97,6 +97,7 @@ class Draws:
 
 
 @jit
+@brief
 def _quantiles(noise: Noise, words: Any) -> Array:
     return noise.quantile(as_levels(words))
 

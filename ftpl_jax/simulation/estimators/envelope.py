@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ftpl_jax.compiler import brief
 from ftpl_jax.cumulative import Objective, Table
 from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.cumulative.summation import one_round
@@ -67,6 +68,7 @@ def noise_levels(intervals: int) -> np.ndarray:
     return np.clip(s**3 * (10 - 15 * s + 6 * s**2), 2.0**-24, 1 - 2.0**-24)
 
 
+@brief
 def play_span(
     course: Course, stage: Stage, end: Array, first: Array, count: Array, levels: Array, key: Array
 ) -> dict[str, Array]:

@@ -117,7 +117,8 @@ class _Sampler:
         """Give the correction the share of work that suits the seeds asked for."""
         variances, costs, counts = self._unit_variances, self._unit_costs, self._counts
         scale = np.sqrt((costs * counts)[0].sum() / max((variances / counts)[0].sum(), 1e-100))
-        most = -(-self._run.options.least_seeds // (4 * self._unit[1]))
+        assert self._correction
+        most = self._correction.tiles_like(self._run.options.least_seeds // 4)
         counts[1] = np.minimum(allocation.shares(variances, costs, counts, scale)[1], most)
         self._sample()
 
