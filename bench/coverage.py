@@ -18,16 +18,16 @@ NEARLY_FTL, RATES = 30.0, 5
 METHODS = {"default": {}, "seeds": {"method": "seeds", "seeds": 256}}
 
 
-def one_case(family, number, verbose):
+def one_case(family, number, methods, verbose):
     """For each method: whether it held, its half-width over the regret, and whether it warned."""
     problem, lipschitz, truth_at = FAMILIES[family](np.random.default_rng(number))
     theory = np.sqrt(2 / (problem.domain.dim * problem.rounds)) / lipschitz
     eta = float(np.geomspace(theory, NEARLY_FTL, RATES)[number % RATES])
     (truth, truth_seconds), rows = timed(lambda: truth_at(eta)), []
-    for method, options in METHODS.items():
+    for method in methods:
         with warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", ".*more draws do not shrink")
-            run = partial(fj.simulate, problem, fj.FTPL(eta), key=number, progress=False, **options)
+            run = partial(fj.simulate, problem, fj.FTPL(eta), key=number, progress=False, **METHODS[method])
             result, seconds = timed(run)
         regret = result.regret
         rows.append((regret.low <= truth <= regret.high, regret.half_width / abs(truth), bool(caught)))
@@ -52,14 +52,16 @@ def main():
     parser.add_argument("families", nargs="*", default=list(FAMILIES))
     parser.add_argument("--cases", type=int, default=20)
     parser.add_argument("--first", type=int, default=0, help="the number of the first case")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--verbose", action="store_true")
     options = parser.parse_args()
     print(machine(), end="\n\n")
-    print_header("family", *(cell for name in METHODS for cell in (f"{name}: held", "half-width", "warned")))
+    titles = [(f"{method}: held", "half-width", "warned") for method in options.methods]
+    print_header("family", *np.ravel(titles))
     everything = []
     for family in options.families:
         numbers = range(options.first, options.first + options.cases)
-        rows = np.array([one_case(family, number, options.verbose) for number in numbers])
+        rows = np.array([one_case(family, number, options.methods, options.verbose) for number in numbers])
         print_row(family, *(cell for method in rows.swapaxes(0, 1) for cell in summary(method)))
         everything.extend(rows)
     print_row("all", *(cell for method in np.swapaxes(everything, 0, 1) for cell in summary(method)))

@@ -13,7 +13,6 @@ from ftpl_jax.compiler import jit
 from ftpl_jax.components import static
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.objective import Ranges
-from ftpl_jax.domains import Domain
 from ftpl_jax.intervals import Interval, NoRuleError, arithmetic
 from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.descent import Probe, Tilted, rounding, safe_widths, tilt, where
@@ -24,9 +23,12 @@ _STATED_ULPS = 64  # allowed for a loss's rounding, when only a constant is know
 
 
 class Boxes(NamedTuple):
-    low: Array
-    high: Array
-    bounds: Array  # on the objective in each box; infinite for an unused place
+    low: Any
+    high: Any
+    bounds: Any  # on the objective in each box; infinite for an unused place
+
+    def only(self, chosen: Any) -> "Boxes":
+        return Boxes(*(part[..., chosen] for part in self))
 
 
 class _Search(NamedTuple):
@@ -101,8 +103,8 @@ class BranchAndBound(Oracle):
             return is_open & (lowest < search.forgotten) & (search.spent < self.boxes)
 
         def step(search: _Search) -> _Search:
-            parents = jax.tree.map(lambda part: part[..., : self.batch], search.boxes)
-            children, probe, resolution = self.bounded(tilted, _halved(parents, domain))
+            parents = search.boxes.only(slice(self.batch))
+            children, probe, resolution = self.bounded(tilted, halved(parents, safe_widths(domain)))
             best = probe.values.argmin()
             better = probe.values[best] < search.value - rounding(probe.values[best])
             point, value = where(
@@ -114,7 +116,7 @@ class BranchAndBound(Oracle):
             order = jnp.argsort(boxes.bounds)
             forgotten = jnp.minimum(search.forgotten, boxes.bounds[order[-self.batch]])
             forgotten = jnp.where(jnp.isnan(children.bounds).any(), jnp.nan, forgotten)
-            boxes = jax.tree.map(lambda part: part[..., order[: -self.batch]], boxes)
+            boxes = boxes.only(order[: -self.batch])
             resolution = jnp.nan_to_num(resolution[children.bounds.argmin()], posinf=0)
             return _Search(boxes, forgotten, point, value, resolution, search.spent + 2 * self.batch)
 
@@ -205,13 +207,13 @@ def _least_sum(first: Array, terms: Interval) -> Array:
     return arithmetic.outward(parts, parts, ulps=len(parts)).low.sum(0)
 
 
-def _halved(boxes: Boxes, domain: Domain) -> Boxes:
-    """Each box cut in two across its relatively longest side."""
-    low, high, bounds = boxes
-    cut = jnp.arange(len(low))[:, None] == ((high - low) / safe_widths(domain)).argmax(0)
+def halved(boxes: Boxes, widths: Any) -> Boxes:
+    """Each box cut in two across its relatively longest side, in JAX or in NumPy."""
+    (low, high, bounds), xp = boxes, boxes.low.__array_namespace__()
+    cut = xp.arange(len(low))[:, None] == ((high - low) / widths).argmax(0)
     middle = (low + high) / 2
     lower, upper = (
-        Boxes(low, jnp.where(cut, middle, high), bounds),
-        Boxes(jnp.where(cut, middle, low), high, bounds),
+        Boxes(low, xp.where(cut, middle, high), bounds),
+        Boxes(xp.where(cut, middle, low), high, bounds),
     )
-    return jax.tree.map(lambda *halves: jnp.hstack(halves), lower, upper)
+    return jax.tree.map(lambda *halves: xp.hstack(halves), lower, upper)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ftpl_jax.domains import Domain, Finite
 from ftpl_jax.oracles import dense
 from ftpl_jax.oracles.base import Oracle
@@ -22,6 +24,7 @@ class Terrain(NamedTuple):
     rounds: int
     rough: bool
     shared: bool  # whether all seeds meet one sequence
+    landmarks: np.ndarray | None = None  # a start for each of the first rounds, as columns
 
     @property
     def is_dense(self) -> bool:
@@ -36,7 +39,7 @@ class Terrain(NamedTuple):
             pool = min(pool_size(self.domain.dim, self.rounds, self.rough), _SHARED_POOL)
         else:
             pool = _OWN_ROUGH_POOL * 4**effort if self.rough else _OWN_POOL[self.domain.dim]
-        return DenseStart(pool, self.rough, steps=24 * 2**effort, passes=3**effort)
+        return DenseStart(pool, self.rough, steps=24 * 2**effort, passes=3**effort, landmarks=self.landmarks)
 
     def stronger_than(self, oracle: Oracle) -> Oracle:
         """A search with several times the starts of `oracle` and of the default, and twice their steps."""
@@ -45,7 +48,8 @@ class Terrain(NamedTuple):
         if isinstance(oracle, DenseStart):
             return oracle._with(steps=2 * oracle.steps, passes=4 * oracle.passes)
         starts = oracle.starts * oracle.passes if isinstance(oracle, MultiStart) else 0
-        return DenseStart(_CHECKING_POOL, self.rough, steps=96, passes=max(4, 2 * starts // dense.STARTS))
+        passes = max(4, 2 * starts // dense.STARTS)
+        return DenseStart(_CHECKING_POOL, self.rough, steps=96, passes=passes, landmarks=self.landmarks)
 
     def checking_pool(self, strong: Oracle) -> int:
         """How many points the audit screens, to find the pool of `strong`."""

@@ -34,10 +34,12 @@ def least_point(
         candidates = candidates.joined(Candidates(spread, np.full_like(spread[0], -np.inf)))
     found = from_best(candidates, starts).descend(_STEPS * min(patience, 2)).found
     if kernel.dim > FEW_DIMENSIONS:
-        swept = from_best(found, _SWEPT)
-        for _ in range(2 * patience):
+        swept, idle = from_best(found, _SWEPT), 0
+        for _ in range(4 * patience):  # each sweep has other points on its lines
             before = swept.values
-            if np.allclose(swept.along_axes(rng, _SWEEP_STARTS, _STEPS).values, before, rtol=1e-5, atol=0):
+            after = swept.along_axes(rng, _SWEEP_STARTS, _STEPS).values
+            idle = idle + 1 if np.allclose(after, before, rtol=1e-5, atol=0) else 0
+            if idle == patience:
                 break
         found = found.joined(swept.found)
     search = from_best(found, _FINALISTS)

@@ -19,6 +19,7 @@ _CHORD_POINTS = 256
 _OWN_CHORDS = 4  # through a round's own data, where a narrow well would be
 # A fourth difference, as a fraction of a round's range. A bell that is six points wide has this much.
 _SMOOTH = 2e-3
+_KINKED = 0.2  # and a tent that is twenty points wide has about this much
 _ROUNDING = 256  # units in the last place that a fourth difference may owe to rounding
 
 
@@ -27,7 +28,9 @@ class Surface:
 
     Attributes:
         rough: Whether any has a jump, a kink, or a feature narrower than about a fortieth of the domain.
-        local_range: A typical round's range near the point last given to `look_near`.
+        jumps: Whether any has a jump, or changes as abruptly.
+        typical_range: A typical round's range.
+        local_range: The same near the point last given to `look_near`.
     """
 
     def __init__(self, sequence: SharedSequence) -> None:
@@ -38,15 +41,27 @@ class Surface:
             rounds = _sampled_rounds(sequence)
             own = sequence.points[:, rounds[np.linspace(0, len(rounds) - 1, _OWN_CHORDS).astype(int)]]
             starts[:, :_OWN_CHORDS] = jit(_just_inside)(domain, own.astype(self._inner.dtype))
-        self.rough, self.local_range = _along(sequence, starts, ends)
-        # A loss that is flat on every chord has whatever features it has in between.
-        self.rough |= self.local_range == 0
+        self._bend, self.typical_range = _along(sequence, starts, ends)
+        self.local_range = self.typical_range
+        if self.typical_range == 0:  # whatever features it has lie between the chords
+            self.note_hidden_basin()
+
+    @property
+    def rough(self) -> bool:
+        return self._bend > _SMOOTH
+
+    @property
+    def jumps(self) -> bool:
+        return self._bend > _KINKED
+
+    def note_hidden_basin(self) -> None:
+        self._bend = math.inf
 
     def look_near(self, point: np.ndarray) -> None:
         """Look again close to `point`, where the domain's steep walls hide nothing."""
         chords = (point[:, None] + _NEAR * (ends - point[:, None]) for ends in _chord_ends(self._inner))
-        rough, self.local_range = _along(self.sequence, *chords)
-        self.rough |= rough
+        bend, self.local_range = _along(self.sequence, *chords)
+        self._bend = max(self._bend, bend)
 
 
 @brief
@@ -67,10 +82,10 @@ def _sampled_rounds(sequence: SharedSequence) -> np.ndarray:
     )
 
 
-def _along(sequence: SharedSequence, starts: np.ndarray, ends: np.ndarray) -> tuple[bool, float]:
-    """Whether the losses are rough on these chords, and a typical round's range on them."""
+def _along(sequence: SharedSequence, starts: np.ndarray, ends: np.ndarray) -> tuple[float, float]:
+    """The greatest relative fourth difference on these chords, and a typical round's range on them."""
     if sequence.width < _CHORD_POINTS:  # in so many dimensions no search could use the answer
-        return False, math.inf
+        return 0.0, math.inf
     steps, rounds = np.linspace(0, 1, _CHORD_POINTS), _sampled_rounds(sequence)
     chords = [
         start[:, None] + steps * (end - start)[:, None] for start, end in zip(starts.T, ends.T, strict=True)
@@ -85,4 +100,4 @@ def _along(sequence: SharedSequence, starts: np.ndarray, ends: np.ndarray) -> tu
         blur = np.nan_to_num(np.abs(starts).max(0) / np.abs(ends - starts).max(0))
     noise = _ROUNDING * eps * (np.abs(losses).max(2) + ranges * blur)
     bends = np.abs(np.diff(losses, 4)).max(2) - noise
-    return bool((bends > _SMOOTH * np.maximum(ranges, typical_range)).any()), typical_range
+    return float((bends / (np.maximum(ranges, typical_range) + 1e-300)).max()), typical_range

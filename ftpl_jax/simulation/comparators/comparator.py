@@ -88,7 +88,8 @@ class Comparator:
     def terrain(self) -> Terrain:
         problem = self._problem
         rough = not isinstance(problem.domain, Finite) and self.surface.rough
-        return Terrain(problem.domain, problem.rounds, rough, problem.adversary.one_sequence)
+        landmarks = self._default.landmarks if self._default else None
+        return Terrain(problem.domain, problem.rounds, rough, problem.adversary.one_sequence, landmarks)
 
     def beside(self, half_width: float) -> Rows:
         """`shared`, proved until its bracket is small beside an interval of this half-width."""

@@ -12,7 +12,7 @@ from ftpl_jax.simulation.estimators.spans import OnDemand, Round, Spans
 
 _STALE = 12  # a smooth loss is charted again when the past has grown by one part in so many
 _STEPS = 16
-_SCREENED, _DATA_POINTS = 256, 128
+_SCREENED, _DATA_POINTS, _LANDMARKS = 256, 128, 16
 _TAILS = np.resize([1, 1, 1, 3, 1, 1, 1, 0.2], 256)  # some probes are scaled, to stand for rare draws
 
 
@@ -85,6 +85,8 @@ class Atlas:
             sigmas = now.sigmas(draws[:, number % draws.shape[1]])
             search = now.search(sigmas * _TAILS[:probes].astype(sigmas.dtype))
             data = [sequence.past_points(first, now.t, _DATA_POINTS // 2, rng) for first in (last, now.first)]
+            if self._terrain.landmarks is not None:
+                data.append(self._terrain.landmarks[:, : now.t + 1][:, -_LANDMARKS:])
             known = search.evaluated(np.hstack([points, *data, self._lessons.get(now.t, points[:, :0])]))
             screened = shortlisted(search.look_up(known), proposals.screened(now))
             candidates = known.joined(screened)
