@@ -8,8 +8,7 @@ import numpy as np
 
 import ftpl_jax as fj
 
-# Audits and the other methods have their own tests.
-simulate = partial(fj.simulate, progress=False, audit=False, method="seeds")
+simulate = partial(fj.simulate, progress=False)
 CENTRES = np.random.default_rng(0).uniform(-0.8, 0.8, (24, 2))
 
 

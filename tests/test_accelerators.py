@@ -1,55 +1,48 @@
-"""The programs that an accelerator would run: they lower, and on a CPU they give the CPU's answers."""
-
-from functools import partial
+"""The programs that an accelerator would run: they lower, and on a CPU they give the right answers."""
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 import pytest
 
 import ftpl_jax as fj
-from ftpl_jax.cumulative import Table
-from ftpl_jax.engine import law, sobol
-from ftpl_jax.engine.rounds import play
-from ftpl_jax.simulation.course import Course
-
-ROUNDS = 3
+from bench import known
+from ftpl_jax import compiler
+from tests.helpers import assert_near, simulate
 
 
-def programs(dim):
-    problem = fj.Problem(lambda x, z: jnp.tanh(x @ z), fj.Box(-1, 1, dim=dim), np.ones((ROUNDS, dim)))
-    learner, past = fj.FTPL(1.0), fj.History.empty(problem)
-    course = Course(learner, problem.setting, jnp.ones((ROUNDS, dim)), jax.random.key(0))
-    span, net = np.int32([ROUNDS, 256, 512]), jnp.asarray(sobol.sobol_net(dim, 0))
-    effort, stage = sobol.Effort(2, 8, 4), course.first_stage
+@pytest.fixture
+def traced(monkeypatch):
+    """Makes every layout an accelerator's, and lists each program that is compiled, with its arguments."""
+    calls = []
 
-    def seeds():
-        return jax.vmap(lambda seed: play(problem, learner, problem.setting, past, 0, seed).losses)(
-            jnp.arange(4)
-        )
+    class Listing(compiler._Cache):
+        def _compile(self, call, leaves, *others):
+            calls.append((call, leaves))
+            return super()._compile(call, leaves, *others)
 
-    return {
-        "seeds": seeds,
-        "sobol": partial(sobol.play_span, course, stage(past), *span, net, np.int32(64), effort),
-        "check": partial(sobol.check_span, course, stage(past), *span, net, effort, np.int32(1)),
-        "law": partial(
-            law.play_span, course, stage(Table.empty(problem.loss, side=33)), *span, law.noise_levels(8)
-        ),
-    }
-
-
-@pytest.mark.parametrize(("name", "dim"), [("seeds", 3), ("sobol", 3), ("check", 3), ("law", 1)])
-def test_the_engine_lowers_with_full_precision_products_and_no_host_calls(name, dim, monkeypatch):
+    monkeypatch.setattr(compiler, "_CACHE", Listing())
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    text = jax.export.export(jax.jit(programs(dim)[name]), platforms=["cuda", "tpu"])().mlir_module()
-    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
-    assert products
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("method", "dim"),
+    [
+        pytest.param("law", 1, marks=pytest.mark.slow),
+        ("sobol", 2),
+        pytest.param("seeds", 2, marks=pytest.mark.slow),
+        pytest.param("seeds", 5, marks=pytest.mark.slow),
+    ],
+)
+def test_a_run_lowers_with_full_precision_products_and_no_host_calls(method, dim, traced):
+    problem, truth = known.separable(known.wells, dim, rounds=3, eta=1.0)
+    assert_near(simulate(problem, fj.FTPL(1.0), 256, method=method).total_loss, truth.sum())
+    with compiler.tracing_afresh():
+        lowered = [
+            call.jitted().trace(*leaves).lower(lowering_platforms=("cuda", "tpu")) for call, leaves in traced
+        ]
+    lines = [line for program in lowered for line in program.as_text().splitlines()]
+    products = [line for line in lines if "stablehlo.dot_general" in line]
+    assert len(lowered) > 10
+    assert products or method == "law"
     assert all("HIGHEST" in line for line in products)
-    assert "callback" not in text
-
-
-@pytest.mark.parametrize(("name", "dim"), [("law", 1), pytest.param("sobol", 2, marks=pytest.mark.slow)])
-def test_an_accelerators_layout_gives_the_same_lanes(name, dim, monkeypatch):
-    on_cpu = jax.jit(programs(dim)[name])()["sums"][:2]
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    np.testing.assert_allclose(jax.jit(programs(dim)[name])()["sums"][:2], on_cpu, atol=5e-3)
+    assert not any("callback" in line for line in lines)

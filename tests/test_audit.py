@@ -11,9 +11,9 @@ EXACT = fj.oracles.MultiStart(steps=30, passes=64)
 
 
 def test_an_exact_oracle_keeps_the_least_effort_and_the_plain_interval():
-    result = simulate(wells_problem(), fj.FTPL(2.0), 4, audit=True)
+    result = simulate(wells_problem(), fj.FTPL(2.0), 4)
     assert result.audit.worst_gap < 1e-4
-    assert "passes=1), effort chosen by a pilot" in str(result)
+    assert "the best 4 starts of 16,384 points, 24 steps, effort chosen by a pilot" in str(result)
     np.testing.assert_allclose(result.regret, fj.Estimate.of(result.regrets), atol=0.02)
 
 
@@ -24,7 +24,7 @@ class Middle(fj.oracles.Oracle):
 
 def test_the_audit_of_a_weak_oracle_matches_the_closed_form():
     problem = fj.Problem(linear, fj.Box(-1, 1), np.ones((40, 1)))
-    result = simulate(problem, fj.FTPL(0.2, oracle=Middle()), 2**15, audit=True)
+    result = simulate(problem, fj.FTPL(0.2, oracle=Middle()), 2**15)
     t = np.arange(40)
     at_top = np.exp(-0.2 * t)
     assert_near(result.audit.shift, -(2 * at_top - 1).sum())
@@ -40,9 +40,10 @@ def test_the_pilot_raises_the_effort_on_a_rugged_loss():
     rng = np.random.default_rng(3)
     waves = np.c_[rng.normal(0, 4, (40, 4)), rng.uniform(0, 6, 40)]
     problem = fj.Problem(lambda x, z: jnp.sin(z[:4] @ x + z[4]), fj.Box(-1, 1, dim=4), waves)
-    default = simulate(problem, fj.FTPL(1.0), 16, audit=True)
+    default = simulate(problem, fj.FTPL(1.0), 16)
     exact, least = (
-        simulate(problem, fj.FTPL(1.0, oracle=o), 16).total_loss for o in (EXACT, fj.oracles.MultiStart())
+        simulate(problem, fj.FTPL(1.0, oracle=o), 16, audit=False).total_loss
+        for o in (EXACT, fj.oracles.MultiStart())
     )
     assert "passes=1)" not in default.settings["oracle"]
     assert abs(default.total_loss.mean - exact.mean) < abs(least.mean - exact.mean) / 2

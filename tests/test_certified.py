@@ -103,7 +103,7 @@ def test_a_result_says_when_its_comparator_is_not_proved():
 
 def test_an_audit_finds_the_gap_that_a_certified_oracle_confirms():
     problem, weak = wells_problem(), fj.FTPL(2.0, oracle=fj.oracles.textbook(1, 3, 0.2))
-    audit = simulate(problem, weak, 8, audit=True).audit
+    audit = simulate(problem, weak, 8).audit
     state, past, gaps = weak.init(problem.setting, KEY), fj.History.empty(problem), []
     for t, z in enumerate(CENTRES):
         if t in audit.rounds:
@@ -119,8 +119,6 @@ def test_ftpl_on_a_finite_set_follows_the_closed_form():
     losses = np.random.default_rng(0).uniform(0, 1, (30, 2))
     lead = (np.cumsum(losses, 0) - losses) @ [1, -1]
     first = np.where(lead > 0, 0.5 * np.exp(-lead), 1 - 0.5 * np.exp(lead))  # sigma_1 - sigma_2 is Laplace
-    result = simulate(
-        fj.Problem(lambda x, z: x @ z, fj.Finite(np.eye(2)), losses), fj.FTPL(1.0), 2048, audit=True
-    )
+    result = simulate(fj.Problem(lambda x, z: x @ z, fj.Finite(np.eye(2)), losses), fj.FTPL(1.0), 2048)
     assert_near(result.total_loss, first @ losses[:, 0] + (1 - first) @ losses[:, 1])
     assert result.comparator[1:] == pytest.approx([losses.sum(0).min()] * 2)

@@ -197,13 +197,13 @@ def test_a_shortcut_that_would_be_wrong_is_refused_with_its_cause(learner, optio
         run(separable(known.wells, 1)[0], learner, method="law", **options)
 
 
-def test_a_second_run_on_new_data_compiles_nothing(caplog):
+def test_a_second_run_on_new_data_and_a_new_horizon_compiles_nothing(caplog):
     for dim in (1, 2):
         run(separable(known.wells, dim)[0], fj.FTPL(ETA), tolerance=0.01)
     with jax.log_compiles():
         jax.jit(lambda x: x + 1)(0)
         for dim in (1, 2):
-            run(separable(known.wells, dim, seed=5)[0], fj.FTPL(0.7), tolerance=0.01, key=3)
+            run(separable(known.wells, dim, rounds=40, seed=5)[0], fj.FTPL(0.7), tolerance=0.01, key=3)
     assert re.findall(r"XLA compilation of (\S+)", caplog.text) == ["jit(<lambda>)"]
 
 

@@ -12,19 +12,21 @@ from jax import Array, lax
 
 from ftpl_jax import checks
 from ftpl_jax.adversaries import Adversary
-from ftpl_jax.compiler import jit
+from ftpl_jax.compiler import brief, jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History, Objective
 from ftpl_jax.cumulative.pool import probe_points
+from ftpl_jax.cumulative.sequence import SharedSequence
 from ftpl_jax.domains import Domain, Finite
 from ftpl_jax.engine.learner_code import LearnerCode
-from ftpl_jax.engine.ledger import Rows
 from ftpl_jax.engine.lipschitz import setting_for
 from ftpl_jax.engine.streams import pilot_key
-from ftpl_jax.learners import OFTPL, Learner
+from ftpl_jax.learners import OFTPL, Leader, Learner
 from ftpl_jax.learners.noise import Gaussian
 from ftpl_jax.oracles import Minimum, Oracle
+from ftpl_jax.oracles.defaults import Terrain
 from ftpl_jax.oracles.descent import finite_or_worst, safe_widths
+from ftpl_jax.oracles.roughness import Surface
 from ftpl_jax.problem import Problem
 from ftpl_jax.setting import Setting
 from ftpl_jax.simulation.comparators.comparator import Comparator
@@ -72,7 +74,7 @@ class Player(Adversary):
         if learner is None:
             learner = _default_learner(problem)
         checks.instance("a player's learner", learner, Learner, "fj.FTPL()")
-        learner = learner.checked(problem.setting)
+        learner = _with_oracle(learner.checked(problem.setting), problem)
         problem = problem._with_code(LearnerCode().fingerprint(problem, learner))
         return cls(problem, learner, setting_for(problem, learner, key), History.empty(problem, _CANDIDATES))
 
@@ -91,9 +93,17 @@ class Player(Adversary):
         point = domain.flatten(self.learner.act(own, past, key)[0]).astype(last_point.dtype)
         return (own, past, point), point
 
-    def replies(self, others_plays: np.ndarray, oracle: Oracle | None, key: Array) -> Rows:
-        """The best reply to each prefix of the other's plays."""
-        return Comparator(self.problem.replace(data=others_plays), [self.learner], oracle, key).beside(0.0)
+    def replies(self, others_plays: np.ndarray, oracle: Oracle | None, key: Array) -> Comparator:
+        """The search for the best reply to each prefix of the other's plays."""
+        return Comparator(self.problem.replace(data=others_plays), [self.learner], oracle, key)
+
+
+def _with_oracle(learner: Learner, problem: Problem) -> Learner:
+    """The default oracle at its least effort. The best replies show whatever that costs."""
+    if not isinstance(learner, Leader) or learner.oracle is not None or isinstance(problem.domain, Finite):
+        return learner
+    rough = Surface(SharedSequence(problem.setting, problem.adversary.data)).rough  # type: ignore[attr-defined]
+    return learner._with(oracle=Terrain(problem.domain, problem.rounds, rough, shared=False).oracle())
 
 
 def _default_learner(problem: Problem) -> Learner:
@@ -107,6 +117,7 @@ def _default_learner(problem: Problem) -> Learner:
 
 
 @jit
+@brief
 def _typical_range(problem: Problem) -> Array:
     own, others = probe_points(problem.domain), probe_points(problem.loss.context, _SAMPLED_ROUNDS)
     table = jax.vmap(jax.vmap(problem.loss.at_vector, (1, None)), (None, 1))(own, others)

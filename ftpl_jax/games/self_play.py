@@ -77,10 +77,10 @@ def solve(
     x = Player.seated(Side(payoff, minimises=True), x_domain, y_domain, rounds, x_learner, root)
     y = Player.seated(Side(payoff, minimises=False), y_domain, x_domain, rounds, y_learner, root)
     run, paired = jax.device_get(tuned_jit(_self_play, jax.default_backend())(x, y, root))
-    strayed = np.append(jax.vmap(outside, (None, 0))(y_domain, run.sequence), True)
-    bad_action = np.minimum(run.bad_action, strayed.argmax())
-    raise_first_fault(rounds, 0, rounds, run.bad_loss, bad_action)
-    against_y, against_x = x.replies(run.sequence, comparator, root), y.replies(run.actions, comparator, root)
+    raise_first_fault(rounds, 0, rounds, run.bad_loss, run.bad_action)
+    replies = x.replies(run.sequence, comparator, root), y.replies(run.actions, comparator, root)
+    total_gap = -sum(reply.beside(np.inf)["best_losses"][-1] for reply in replies)
+    against_y, against_x = (reply.beside(total_gap / 10) for reply in replies)
     marks, proved = checkpoints(rounds), None
     if "lower_bound" in against_y and "lower_bound" in against_x:
         proved = float(against_y["lower_bound"]) / rounds, -float(against_x["lower_bound"]) / rounds
@@ -100,7 +100,9 @@ def _self_play(x: Player, y: Player, key: Array) -> tuple[Any, Array]:
     """The run as x sees it, and the total payoff of each of x's plays against all of y's."""
     run = play(x.problem._with(adversary=y), x.learner, x.setting, x.empty, key, jnp.uint32(0))
     against = lax.scan(lambda past, z: (past.add(z), None), x.empty, run.sequence)[0]
-    return run._replace(infos=None), against.evaluate(run.actions.T, "values")[0]
+    strayed = jnp.append(jax.vmap(outside, (None, 0))(y.problem.domain, run.sequence), True)
+    run = run._replace(infos=None, bad_action=jnp.minimum(run.bad_action, strayed.argmax()))
+    return run, against.evaluate(run.actions.T, "values")[0]
 
 
 def _mixture(domain: Domain, plays: np.ndarray) -> Strategy:
