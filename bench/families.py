@@ -141,6 +141,32 @@ def steep_valley(rng, rounds=300):
     return Case(fj.Problem(_valley, fj.Box(-30, 2, dim=2), data), 1000, partial(_valley_regret, data))
 
 
+def _range_error(x, z, xp=jnp):
+    return xp.minimum(xp.abs(xp.hypot(x[0] - z[0], x[1] - z[1]) - z[2]), 0.2)
+
+
+def trilateration(rng, rounds=30):
+    """A position from distances to beacons, of which a third are wrong: kinks along crossing arcs."""
+    beacons = rng.uniform(-1.5, 1.5, (rounds, 2))
+    ranges = np.linalg.norm(beacons - rng.uniform(-0.7, 0.7, 2), axis=1) + 0.03 * rng.normal(size=rounds)
+    ranges = np.where(rng.random(rounds) < 1 / 3, rng.uniform(0, 2, rounds), ranges)
+    return _on_cube(_range_error, np.c_[beacons, ranges], 1, 2, 513, lipschitz=1)
+
+
+def _sales(prices, values):
+    return -jnp.sum(prices * (prices <= values))
+
+
+def prices_5d(rng, rounds=24):
+    """A posted price for each of five goods: jumps in more dimensions than a pool can cover."""
+    values = _as_played(rng.beta(*rng.uniform(1, 3, (2, 5)), (rounds, 5)))
+
+    def truth(eta):
+        return sum(truths.regret_on_points(_sale, good, np.r_[good, 1][None], eta) for good in values.T)
+
+    return Case(fj.Problem(_sales, fj.Box(0, 1, dim=5), values), 1.0, truth)
+
+
 def sums(shape, dim, rng, rounds=24):
     """A loss for each coordinate, with three basins each."""
     seed, line = rng.integers(2**32), np.linspace(-1, 1, 2**17 + 1)
@@ -158,6 +184,7 @@ FAMILIES = {
     family.__name__: family
     for family in (
         posted_price, auction, zero_one, frequency, robust_line, k_means, phase_retrieval, steep_valley,
+        trilateration, prices_5d,
     )
 } | {
     f"{shape.__name__}_{dim}d": partial(sums, shape, dim)

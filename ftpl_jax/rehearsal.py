@@ -11,6 +11,7 @@ from ftpl_jax import checks
 from ftpl_jax.adversaries import Adversary, Fixed
 from ftpl_jax.compiler import brief, jit
 from ftpl_jax.components import PyTree
+from ftpl_jax.domains import Domain
 from ftpl_jax.setting import Setting
 from ftpl_jax.silent_faults import INDEX, OVERFLOW, ROUNDING, possible_faults, spoiled
 
@@ -39,6 +40,9 @@ def rehearse(adversary: Adversary, setting: Setting) -> None:
     # Elsewhere a large integer, such as t squared, is a size, and may be rounded as any real number is.
     long_integers = any(leaf.dtype.kind == "i" and checks.lost_whole_numbers(leaf).any() for leaf in given)
     faults = (INDEX, OVERFLOW, ROUNDING) if long_integers else (INDEX, OVERFLOW)
+    # With given data only the loss can be at fault, and that is known with no program for this horizon.
+    if type(adversary) is Fixed and not _is_suspect(setting._with(rounds=1), faults=faults):
+        return
     if (plain := _losses(adversary, setting, 0, faults=faults)) is None:
         return
     expected = np.asarray(plain[0])
@@ -53,21 +57,31 @@ def rehearse(adversary: Adversary, setting: Setting) -> None:
 
 @partial(jit, static=("faults",))
 @brief
+def _is_suspect(setting: Setting, *, faults: tuple[int, ...]) -> bool:
+    return not possible_faults(partial(setting.loss, _action(setting.domain)), setting.z_shapes).isdisjoint(
+        faults
+    )
+
+
+def _action(domain: Domain) -> PyTree:
+    unit = jnp.linspace(0.62, 0.83, domain.cube_dim)[:, None]  # at the centre, many losses ignore their data
+    return domain.unflatten(domain.from_cube(unit)[:, 0])
+
+
+@partial(jit, static=("faults",))
+@brief
 def _losses(
     adversary: Adversary, setting: Setting, fault: int | Array, *, faults: tuple[int, ...]
 ) -> tuple[Array, Array] | None:
     """Each round's loss with `fault` spoiled and whether it occurred, or None if none of `faults` can."""
-    domain, key = setting.domain, jax.random.key(0)
-    unit = jnp.linspace(0.62, 0.83, domain.cube_dim)[:, None]  # at the centre, many losses ignore their data
-    action = domain.unflatten(domain.from_cube(unit)[:, 0])
+    action, key = _action(setting.domain), jax.random.key(0)
     loss, opening = partial(setting.loss, action), adversary.init(setting, None, key)
 
     def play(state: PyTree, t: Array) -> tuple[PyTree, Array]:
         state, z = adversary.step(state, action, t, jax.random.fold_in(key, t))
         return state, loss(jax.tree.map(jnp.asarray, z))
 
-    suspect = (loss, setting.z_shapes) if isinstance(adversary, Fixed) else (play, opening, 0)
-    if possible_faults(*suspect).isdisjoint(faults):
+    if possible_faults(play, opening, 0).isdisjoint(faults):
         return None
 
     def step(state: PyTree, t: Array) -> tuple[PyTree, tuple[Array, Array]]:

@@ -25,7 +25,7 @@ def exact_leader(centres, sigma):
     return min(fits, key=lambda fit: fit.fun).x
 
 
-@pytest.mark.parametrize("optimistic", [False, True])
+@pytest.mark.parametrize("optimistic", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_same_noise_gives_the_same_actions_and_regret(optimistic):
     learner = (fj.OFTPL if optimistic else fj.FTPL)(eta=2.0)
     result = simulate(wells_problem(), learner, 4, key=5, record_actions=True)

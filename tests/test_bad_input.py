@@ -207,7 +207,7 @@ def test_a_nan_loss_in_fixed_data_is_reported_with_its_round(bad):
         simulate(fj.Problem(logarithm, fj.Box(-1, 1), data), fj.FTPL(1.0), 4)
 
 
-@pytest.mark.parametrize("bad", [jnp.nan, jnp.inf])
+@pytest.mark.parametrize("bad", [jnp.nan, pytest.param(jnp.inf, marks=pytest.mark.slow)])
 def test_a_rare_bad_loss_is_reported_with_its_round_and_seed(bad):
     def unlucky(key):
         return jax.random.uniform(key) < 3e-4

@@ -93,6 +93,7 @@ def test_the_regrets_interval_takes_in_the_comparators_bracket():
     assert "interval arithmetic" in str(result)
 
 
+@pytest.mark.slow
 def test_a_result_says_when_its_comparator_is_not_proved():
     result = simulate(
         fj.Problem(lambda x, z: well(jnp.sort(x), z), fj.Box(-1, 1, dim=2), CENTRES), fj.FTL(), 2
@@ -101,6 +102,7 @@ def test_a_result_says_when_its_comparator_is_not_proved():
     assert "no rule for 'sort'): the true regret may be higher" in str(result)
 
 
+@pytest.mark.slow
 def test_an_audit_finds_the_gap_that_a_certified_oracle_confirms():
     problem, weak = wells_problem(), fj.FTPL(2.0, oracle=fj.oracles.textbook(1, 3, 0.2))
     audit = simulate(problem, weak, 8).audit

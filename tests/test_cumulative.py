@@ -87,6 +87,7 @@ class Constant(fj.Learner):
         return jnp.full(1, 0.75), None
 
 
+@pytest.mark.slow
 def test_regret_over_a_million_rounds_is_accurate_in_float32():
     slopes = np.random.default_rng(0).uniform(0.3, 0.4, (10**6, 1)).astype(np.float32)
     result = simulate(

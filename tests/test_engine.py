@@ -90,6 +90,7 @@ def test_a_global_that_the_loss_reads_is_never_stale():
     assert simulate(problem, fj.FTL(), 2).regret.mean == pytest.approx(2.25)
 
 
+@pytest.mark.slow
 def test_float64_resolves_what_float32_cannot():
     numbers = 1e6 + np.random.default_rng(0).random(24)
     with jax.enable_x64(True):
@@ -119,7 +120,7 @@ def test_a_networks_weights_are_an_action_and_the_context_is_passed():
     chex.assert_shape(result.actions["w"], (4, 10, 2))
 
 
-@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.parametrize("shared", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_an_oblivious_sequence_is_shared_only_on_request(shared):
     def sample(key, t):
         return t / 10 + 0.1 * jax.random.normal(key)
@@ -138,6 +139,7 @@ def test_an_oblivious_sequence_is_shared_only_on_request(shared):
     assert np.ndim(result.comparator.value) == (0 if shared else 1)
 
 
+@pytest.mark.slow
 def test_an_adaptive_adversary_sees_the_centre_and_then_the_last_action():
     adversary = fj.adversaries.Adaptive(None, lambda state, last_action, key: (state, last_action))
     problem = fj.Problem(linear, fj.Box(-1, 2), adversary=adversary, rounds=12)

@@ -9,16 +9,21 @@ import ftpl_jax as fj
 from tests.helpers import CENTRES, linear, simulate, wells_problem
 
 ORACLE = fj.oracles.MultiStart()
-LEARNERS = {
-    "FTL": fj.FTL(oracle=ORACLE),
-    "FTPL": fj.FTPL(2.0, oracle=ORACLE),
-    "OFTPL, rate from theory": fj.OFTPL(oracle=ORACLE),
-    "textbook, one sigma": fj.FTPL(2.0, oracle=fj.oracles.textbook(8, 20, 0.2), resample=False),
-}
-each_learner = pytest.mark.parametrize("learner", LEARNERS.values(), ids=LEARNERS)
+slow = pytest.mark.slow
 
 
-@each_learner
+@pytest.mark.parametrize(
+    "learner",
+    [
+        pytest.param(fj.FTPL(2.0), id="default"),
+        pytest.param(fj.FTL(oracle=ORACLE), id="FTL", marks=slow),
+        pytest.param(fj.FTPL(2.0, oracle=ORACLE), id="FTPL", marks=slow),
+        pytest.param(fj.OFTPL(oracle=ORACLE), id="OFTPL, rate from theory", marks=slow),
+        pytest.param(
+            fj.FTPL(2.0, oracle=fj.oracles.textbook(8, 20, 0.2), resample=False), id="one sigma", marks=slow
+        ),
+    ],
+)
 def test_stepping_by_hand_and_under_scan_and_vmap_plays_what_the_engine_plays(learner):
     problem = wells_problem()
     engine = simulate(problem, learner, 4, key=7, record_actions=True).actions
@@ -29,7 +34,7 @@ def test_stepping_by_hand_and_under_scan_and_vmap_plays_what_the_engine_plays(le
         return (learner.update(state, action, problem.round_loss(z)), past.add(z)), action
 
     streams = fj.Streams(7, seed=2)
-    carry = learner.init(setting, streams.learner_init), fj.History.empty(problem)
+    carry = learner.init(setting, streams.learner_init), learner.empty_past(setting)
     for t, z in enumerate(CENTRES):
         carry, action = step(streams, *carry, t, z)
         np.testing.assert_allclose(action, engine[2, t], atol=5e-4)
@@ -43,7 +48,14 @@ def test_stepping_by_hand_and_under_scan_and_vmap_plays_what_the_engine_plays(le
 
 
 @pytest.mark.parametrize(
-    "learner", [fj.FTL(oracle=ORACLE), fj.FTPL(2.0, oracle=ORACLE), fj.OFTPL(2.0, oracle=ORACLE)]
+    "learner",
+    [
+        fj.FTPL(2.0),
+        *(
+            pytest.param(each, marks=slow)
+            for each in (fj.FTL(oracle=ORACLE), fj.FTPL(2.0, oracle=ORACLE), fj.OFTPL(2.0, oracle=ORACLE))
+        ),
+    ],
 )
 def test_changing_a_round_leaves_the_actions_up_to_it_unchanged(learner):
     changed = CENTRES.copy()

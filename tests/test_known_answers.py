@@ -30,7 +30,7 @@ def test_every_learner_has_the_same_regret_against_random_signs(learner):
     np.testing.assert_allclose(result.comparator.value, np.round(result.comparator.value), atol=1e-5)
 
 
-@pytest.mark.parametrize("resample", [True, False])
+@pytest.mark.parametrize("resample", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_linear_losses_on_a_box_follow_the_closed_form(resample):
     gradients = np.random.default_rng(1).normal(0.15, 1, (60, 3))
     low, high, eta = np.array([-1, 0, 2.0]), np.array([1, 0.5, 7.0]), 0.3

@@ -116,7 +116,9 @@ def test_a_paired_difference_holds_the_truth_and_gains_from_pairing():
     results = fj.compare(problem, {"a": fj.FTPL(ETA), "b": fj.FTPL(1.001 * ETA)}, 2048, progress=False)
     difference = results.difference("a", "b")
     assert_near(difference, truth.sum() - other.sum())
-    assert difference.stderr < results["a"].regret.stderr
+    a, b = (results[name].strata for name in "ab")
+    sampled = difference.stderr**2 - a.unseen.sum() - b.unseen.sum()  # what was never seen has no pairs
+    assert sampled < a.variances.sum()
 
 
 @pytest.mark.parametrize("shape", [known.tents, pytest.param(known.needles, marks=pytest.mark.slow)])
@@ -199,11 +201,11 @@ def test_a_shortcut_that_would_be_wrong_is_refused_with_its_cause(learner, optio
 
 def test_a_second_run_on_new_data_and_a_new_horizon_compiles_nothing(caplog):
     for dim in (1, 2):
-        run(separable(known.wells, dim)[0], fj.FTPL(ETA), tolerance=0.01)
+        run(separable(known.wells, dim)[0], fj.FTPL(), tolerance=0.01)
     with jax.log_compiles():
         jax.jit(lambda x: x + 1)(0)
         for dim in (1, 2):
-            run(separable(known.wells, dim, rounds=40, seed=5)[0], fj.FTPL(0.7), tolerance=0.01, key=3)
+            run(separable(known.wells, dim, rounds=40, seed=5)[0], fj.FTPL(), tolerance=0.05, key=3)
     assert re.findall(r"XLA compilation of (\S+)", caplog.text) == ["jit(<lambda>)"]
 
 

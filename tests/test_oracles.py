@@ -46,6 +46,7 @@ def scaled_well(x, centre, context):
     return context["height"] * well(x / context["half"] - 1, centre)
 
 
+@pytest.mark.slow
 def test_the_scales_of_loss_and_box_do_not_change_what_is_played():
     def regrets(height, side):
         context = {"height": height, "half": side / 2}

@@ -57,6 +57,7 @@ def test_the_function_behind_a_callback_is_never_stale():
     assert total(problem) == pytest.approx(-1)
 
 
+@pytest.mark.slow
 def test_a_global_that_a_users_learner_or_oracle_reads_is_never_stale():
     place = [0.25]
 

@@ -1,5 +1,7 @@
 """Estimates one round's Lipschitz constant before play."""
 
+from operator import itemgetter
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,8 +12,9 @@ from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.history import as_point
 from ftpl_jax.cumulative.pool import probe_points
+from ftpl_jax.cumulative.sequence import SharedSequence, round_data
 from ftpl_jax.engine.chunks import Batched
-from ftpl_jax.engine.rounds import draw_sequence, play
+from ftpl_jax.engine.rounds import drawn_rows, play
 from ftpl_jax.engine.streams import pilot_key
 from ftpl_jax.learners import Learner
 from ftpl_jax.problem import Problem
@@ -31,16 +34,16 @@ def setting_for(problem: Problem, learner: Learner, root: Array) -> Setting:
         return problem.setting
     adversary = problem.adversary
     if adversary.one_sequence:
-        slopes = np.asarray(_on_drawn_sequence(problem, root, 0))
+        sequences = [drawn_rows(problem, root)]
     else:
-        slopes = np.max(
-            [_on_drawn_sequence(problem, pilot_key(root), seed) for seed in range(_PILOT_SEEDS)], 0
-        )
+        sequences = [drawn_rows(problem, pilot_key(root), seed) for seed in range(_PILOT_SEEDS)]
+    slopes = np.max([_steepest_gradient(problem, rows) for rows in sequences], 0)
     if adversary.adaptive:
         provisional = problem.setting._with(lipschitz=float(slopes.max()) or 1.0)
         arguments = (problem, learner, provisional, History.empty(problem), pilot_key(root))
-        pilot = Batched(_on_pilot_run, arguments, _PILOT_SEEDS)
-        slopes = np.maximum(slopes, pilot(np.arange(_PILOT_SEEDS, dtype=np.uint32)).max(0))
+        played = Batched(_played_rows, arguments, _PILOT_SEEDS)(np.arange(_PILOT_SEEDS, dtype=np.uint32))
+        for seed in range(_PILOT_SEEDS):
+            slopes = np.maximum(slopes, _steepest_gradient(problem, jax.tree.map(itemgetter(seed), played)))
     estimate, widths = float(slopes.max()), np.asarray(problem.domain.widths)
     if estimate == 0:
         raise ValueError(
@@ -63,31 +66,35 @@ def lipschitz_source(problem: Problem) -> str:
     return "estimated from sampled gradients" + (" in a pilot run" if problem.adversary.adaptive else "")
 
 
-@jit
-def _on_drawn_sequence(problem: Problem, key: Array, seed: int) -> Array:
-    return _steepest_gradient(problem, draw_sequence(problem, key, seed))
-
-
-def _on_pilot_run(
+def _played_rows(
     problem: Problem, learner: Learner, setting: Setting, past: History, key: Array, seed: Array
-) -> Array:
-    return _steepest_gradient(problem, play(problem, learner, setting, past, key, seed).sequence)
+) -> PyTree:
+    return play(problem, learner, setting, past, key, seed).sequence
 
 
-def _steepest_gradient(problem: Problem, sequence: PyTree) -> Array:
+def _steepest_gradient(problem: Problem, rows: PyTree) -> np.ndarray:
     """The largest slope found along each coordinate."""
-    domain = problem.domain
+    chosen = np.linspace(0, problem.rounds - 1, min(problem.rounds, _MOST_ROUNDS)).round().astype(int)
+    sample = SharedSequence(
+        problem.setting._with(rounds=len(chosen)), jax.tree.map(lambda leaf: np.asarray(leaf)[chosen], rows)
+    )
+    return np.asarray(_steepest_within(sample.setting, sample.padded, len(chosen)))
+
+
+@jit
+def _steepest_within(setting: Setting, sequence: PyTree, rounds: int) -> Array:
+    domain = setting.domain
     inner = probe_points(domain, _PROBES)
     spread = jnp.hstack([inner, domain.furthest(inner[:, ::4] - domain.middle[:, None])])
 
-    def steepest(z: PyTree) -> Array:
+    def steeper(t: Array, slopes: Array) -> Array:
+        z = round_data(sequence, t)
         probes, point = spread, as_point(domain, z)
         if point is not None:  # a narrow well is steep only close to its data
             nearness = jnp.geomspace(1e-5, 1, inner.shape[1])
             probes = jnp.hstack(
                 [spread, domain.project(point[:, None] + nearness * (inner - point[:, None]))]
             )
-        return jnp.abs(problem.round_loss(z).gradients(probes)).max(1)
+        return jnp.maximum(slopes, jnp.abs(setting.round_loss(z).gradients(probes)).max(1))
 
-    chosen = jnp.linspace(0, problem.rounds - 1, min(problem.rounds, _MOST_ROUNDS)).round().astype(int)
-    return lax.map(steepest, jax.tree.map(lambda leaf: leaf[chosen], sequence)).max(0)
+    return lax.fori_loop(0, rounds, steeper, jnp.zeros(domain.dim))

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ftpl_jax.adversaries import Fixed
+from ftpl_jax.compiler import tuned_jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.compensated import RunningSum
@@ -98,6 +100,13 @@ def draw_sequence(problem: Problem, key: Array, seed: int | Array) -> PyTree:
 
     state = adversary.init(problem.setting, None, streams.adversary_init)
     return lax.scan(step, state, jnp.arange(problem.rounds))[1]
+
+
+def drawn_rows(problem: Problem, key: Array, seed: int = 0) -> PyTree:
+    """`draw_sequence` for the host. Data that was given needs no program."""
+    if type(problem.adversary) is Fixed:
+        return problem.adversary.data
+    return jax.device_get(tuned_jit(draw_sequence, jax.default_backend())(problem, key, seed))
 
 
 def first_time(so_far: Array, t: Array, happened: Array) -> Array:

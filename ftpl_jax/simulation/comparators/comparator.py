@@ -8,7 +8,6 @@ import jax
 import numpy as np
 from jax import Array
 
-from ftpl_jax.adversaries import Fixed
 from ftpl_jax.compiler import tuned_jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
@@ -16,7 +15,7 @@ from ftpl_jax.cumulative.sequence import SharedSequence
 from ftpl_jax.domains import Finite
 from ftpl_jax.engine.chunks import Batched
 from ftpl_jax.engine.ledger import Rows
-from ftpl_jax.engine.rounds import draw_sequence
+from ftpl_jax.engine.rounds import drawn_rows
 from ftpl_jax.engine.streams import pilot_key
 from ftpl_jax.learners import Leader, Learner
 from ftpl_jax.oracles import MultiStart, Oracle
@@ -74,11 +73,8 @@ class Comparator:
     def sequence(self) -> SharedSequence:
         """The data that all seeds meet; or where each has its own, a sample that none meets."""
         problem = self._problem
-        if type(problem.adversary) is Fixed:
-            return SharedSequence(problem.setting, problem.adversary.data)
         key = self._key if problem.adversary.one_sequence else pilot_key(self._key)
-        drawn = tuned_jit(draw_sequence, jax.default_backend())(problem, key, 0)
-        return SharedSequence(problem.setting, jax.device_get(drawn))
+        return SharedSequence(problem.setting, drawn_rows(problem, key))
 
     @cached_property
     def surface(self) -> Surface:
