@@ -153,6 +153,16 @@ def trilateration(rng, rounds=30):
     return _on_cube(_range_error, np.c_[beacons, ranges], 1, 2, 513, lipschitz=1)
 
 
+def _cauchy_surprise(x, z, xp=jnp):
+    return (2 * x[1] + xp.log1p(((z - x[0]) * xp.exp(2 - 2 * x[1])) ** 2)) / 4
+
+
+def cauchy_fit(rng, rounds=30):
+    """A Cauchy law's centre and log scale: a spike at each point where the scale is small."""
+    points = rng.choice(rng.uniform(-0.7, 0.7, 2), rounds) + 0.05 * rng.standard_cauchy(rounds)
+    return _on_cube(_cauchy_surprise, points, 1, 2, 513, lipschitz=14)
+
+
 def _sales(prices, values):
     return -jnp.sum(prices * (prices <= values))
 
@@ -180,13 +190,12 @@ def sums(shape, dim, rng, rounds=24):
     return Case(problem, 3.0, truth)
 
 
+_SUMS = (known.wells, 1), (known.wells, 5), (known.ripples, 8), (known.tents, 10), (known.wells, 20)
+
 FAMILIES = {
     family.__name__: family
     for family in (
         posted_price, auction, zero_one, frequency, robust_line, k_means, phase_retrieval, steep_valley,
-        trilateration, prices_5d,
+        trilateration, cauchy_fit, prices_5d,
     )
-} | {
-    f"{shape.__name__}_{dim}d": partial(sums, shape, dim)
-    for shape, dim in ((known.wells, 1), (known.wells, 5), (known.tents, 10), (known.wells, 20))
-}  # fmt: skip
+} | {f"{shape.__name__}_{dim}d": partial(sums, shape, dim) for shape, dim in _SUMS}  # fmt: skip

@@ -36,11 +36,17 @@ def needles(x, centres, xp=jnp):
     return -xp.exp(-(((x - centres) / 0.002) ** 2)) + x**2 / 4
 
 
+def ripples(x, phases, xp=jnp):
+    return xp.cos(9 * x + 12 * phases) / 3
+
+
 def slopes(x, gradients, xp=jnp):
     return x * gradients
 
 
-_SUMS = {shape: lambda x, z, shape=shape: shape(x, z).sum() for shape in (wells, tents, needles, slopes)}
+_SUMS = {
+    shape: lambda x, z, shape=shape: shape(x, z).sum() for shape in (wells, tents, needles, ripples, slopes)
+}
 
 
 def separable(shape, dim, rounds, eta, seed=0, **options):

@@ -132,6 +132,14 @@ OTHER_SHAPES = {
     "neuron-50d-ball": replace(_on_normal_data(_neuron, 50, 51, 256), ball=True),
 }
 
+# Short runs in which the comparator's proof could outweigh the play.
+PROVED = {
+    "cauchy-3d": _on_normal_data(_cauchy, 3, 4, 256),
+    "cauchy-4d": _on_normal_data(_cauchy, 4, 5, 256),
+    "lamps-3d": OTHER_SHAPES["lamps-3d"],
+    "lamps-4d": _on_normal_data(_lamp, 4, 4, 256),
+}
+
 # More weights than the rounds can fix, and so many basins that every search misses often.
 RUGGED = {"classifier-50d": classifier(50, 128)}
 
@@ -141,11 +149,16 @@ OWN_SEQUENCES = {
     for kind, respond in (("iid", resampled), ("adaptive", evasive))
 }
 
-GROUPS = {"held-out": HELD_OUT, "other-shapes": OTHER_SHAPES, "own-sequences": OWN_SEQUENCES}
+GROUPS = {
+    "held-out": HELD_OUT,
+    "other-shapes": OTHER_SHAPES,
+    "proved": PROVED,
+    "own-sequences": OWN_SEQUENCES,
+}
 
 
 def named(names):
     """The workloads with these names, or in these groups; with no names, the yardstick."""
-    every = YARDSTICK | HELD_OUT | OTHER_SHAPES | RUGGED | OWN_SEQUENCES
+    every = YARDSTICK | HELD_OUT | OTHER_SHAPES | PROVED | RUGGED | OWN_SEQUENCES
     chosen = [member for name in names or YARDSTICK for member in GROUPS.get(name, [name])]
     return {name: every[name] for name in chosen}

@@ -53,6 +53,15 @@ def test_a_proof_decides_conditions_on_terms_that_are_switched_off():
     assert -1.501 < best.lower_bound <= -1.5 <= best.value < -1.499
 
 
+@slow
+def test_a_proof_that_finds_no_bound_is_no_proof():
+    problem = fj.Problem(lambda x, z: jnp.hypot(*(x - z)), fj.Box(-1, 1, dim=2), [[0.3, 0.1], [-0.2, 0.4]])
+    result = simulate(problem, fj.OGD(0.1), 2)
+    assert "finds no bound" in result.proof
+    assert result.regret.high == pytest.approx(result.regret.mean)
+    assert result.comparator.value == pytest.approx(np.hypot(0.5, 0.3), abs=1e-5)
+
+
 def test_the_audit_of_a_grid_sees_what_it_misses_between_jumps():
     problem = case("posted_price", 0, rounds=100).problem
     values = np.asarray(problem.adversary.data, float)

@@ -68,7 +68,7 @@ def choose(condition: Array, a: Interval, b: Interval) -> Interval:
 
 
 def absolute(a: Interval) -> Interval:
-    return Interval(jnp.maximum(jnp.maximum(a.low, -a.high), 0), a.magnitude)
+    return Interval(jnp.fmax(jnp.fmax(a.low, -a.high), 0), a.magnitude)
 
 
 def at_least(a: Interval, floor: float) -> Interval:

@@ -96,6 +96,9 @@ class Experiment:
             outcome = _audited(run, run.learner, outcome, counted=run.learner is not given)
         best = outcome.own_comparators or self.comparator.beside(outcome.total_loss.half_width)
         described |= {"method": method["name"], "comparator": run.comparator.search}
+        if np.isneginf(best.get("lower_bound", 0)).any():  # an endless interval would say nothing
+            best = {name: values for name, values in best.items() if name != "lower_bound"}
+            described["proof"] = f"{self.comparator.proof} finds no bound"
         asked = {} if options.tolerance is None else {"tolerance": float(options.tolerance)}
         settings = described | asked | outcome.settings
         result = Result(
@@ -186,7 +189,7 @@ def _warn_of_width(result: Result, tolerance: float | None) -> None:
             f"the half-width is {half_width:.2g}, above the tolerance. "
             "What is left is rounding or the search's misses"
         )
-    elif misses > max(half_width / 2, 5 * NEGLIGIBLE * abs(result.regret.mean), tolerance or 0):
+    elif misses > max(half_width / 2, 2 * NEGLIGIBLE * abs(result.regret.mean), tolerance or 0):
         message = (
             "the search still misses minima at its greatest effort. "
             f"The interval allows {misses:.2g} for those misses"

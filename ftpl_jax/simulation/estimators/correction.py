@@ -131,7 +131,9 @@ class Correction:
         shifts = [self.audit.shift_within(end) for end in self._spans.ends]
         bounds = np.maximum.accumulate([max(-shift.low, shift.high) for shift in shifts])
         allowance = np.diff(bounds, prepend=0)
-        if self.ladder.terrain.is_dense or not shifts[-1].low <= 0 <= shifts[-1].high or not bounds[-1]:
+        # At a jump, stopping short of the edge shifts the loss the same way each time.
+        scattered = not (self.ladder.terrain.is_dense or self._run.comparator.surface.jumps)
+        if not scattered or not shifts[-1].low <= 0 <= shifts[-1].high or not bounds[-1]:
             return Measured(excesses, unseen, allowance, bounds[-1])
         lasting, whole = self._extrapolated([part[:, 1].ravel() for part in tiles], of_all_tiles("size"))
         return Measured(excesses, unseen, allowance * min(whole / bounds[-1], 1), min(lasting, bounds[-1]))
