@@ -37,8 +37,9 @@ def entrants(work, other_algorithms):
     return seeds
 
 
-def measure(name, work, repeats, other_algorithms):
+def measure(name, work, repeats, other_algorithms, our_seeds):
     seeds, runs, totals, first, best = entrants(work, other_algorithms), {}, {}, {}, {}
+    seeds[ftpl_jax] = our_seeds or seeds[ftpl_jax]
     for build, count in seeds.items():
         runs[build], building = timed(partial(build, work, count))
         totals[build], running = timed(runs[build])
@@ -63,12 +64,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"names, or groups: {list(GROUPS)}")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--seeds", type=int, help="for ftpl_jax; by default 256, or more under 512 rounds")
     parser.add_argument("--other-algorithms", action="store_true", help="also time scipy_loop and numba_grid")
     options = parser.parse_args()
     print(machine(), end="\n\n")
     print_header("workload", "runner", "seeds", "compile s", "µs per seed-round", "ratio", "total loss")
     for name, work in named(options.workloads).items():
-        measure(name, work, max(options.repeats, 2), options.other_algorithms)
+        measure(name, work, max(options.repeats, 2), options.other_algorithms, options.seeds)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from ftpl_jax.simulation.estimators.spans import Sample, Spans
 MOST_EFFORT = 2
 _REPLICATES = 4  # in a tile that visits every round
 _SAMPLED_ROUNDS, _ROUGH_AUDITED_ROUNDS = 2, 16  # in each span
-_ROUGH_TILE, _DENSE_TILE, _SPARSE_TILE = 64, 256, 128  # draws in each round that a tile visits
+_ROUGH_TILE, _TILE = 64, 256  # draws in each round that a tile visits
 _OVERHEAD = 100  # what a step costs beside the sum, in rounds
 
 
@@ -61,7 +61,7 @@ class Correction:
         every_round = terrain.rough and terrain.is_dense
         self._samples_rounds = self._lengths.min() > _SAMPLED_ROUNDS and not every_round
         self._visits = np.full(len(spans), _SAMPLED_ROUNDS) if self._samples_rounds else self._lengths
-        self.tile = _ROUGH_TILE if every_round else _DENSE_TILE if terrain.is_dense else _SPARSE_TILE
+        self.tile = _ROUGH_TILE if every_round else _TILE
         summed = tabulated or isinstance(run.problem.loss.function, Features)
         self._step_costs = _OVERHEAD + (spans.firsts + spans.ends) / 2 * (not summed)
 

@@ -25,7 +25,7 @@ from ftpl_jax.simulation.estimators.spans import Spans, sampled_seeds
 _TILE, _TILES = 256, 64  # draws in a row of the ledger, and the most rows in one piece
 _LEAST_REPLICATES = 128  # over all spans, so that the variance of the total is well known
 _MARGIN = 0.94  # of the variance aimed at, so that one more pass is usually enough
-_MOST_GROWTH = 64
+_MOST_GROWTH = 8
 
 
 def by_sobol(run: Run, side: int | None) -> Outcome:
@@ -77,7 +77,9 @@ class _Sampler:
             shortfall = min(self._strata.curve.last.half_width, self._sampling_error / share) / tolerance
             if shortfall <= 1:
                 break
-            self._shrink(_MARGIN / shortfall**2)
+            # Student's factor for few replicates falls by itself as they grow, so the plan leaves it out.
+            student = self._sampling_error / (1.96 * self._standard_error)
+            self._shrink(_MARGIN * min(student / shortfall, 1) ** 2)
         losses = sampled_seeds(self._rows, self._run.options.least_seeds)
         return Outcome(
             losses, self._described(), self._strata, self._correction.audit if self._correction else None
@@ -99,6 +101,10 @@ class _Sampler:
     @property
     def _sampling_error(self) -> float:
         return self._strata.curve.last.half_width - self._strata.allowance.sum()
+
+    @property
+    def _standard_error(self) -> float:
+        return float(np.sqrt(self._strata.variances.sum() + self._strata.unseen.sum()))
 
     @property
     def _unit_costs(self) -> np.ndarray:
