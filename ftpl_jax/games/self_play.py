@@ -80,7 +80,7 @@ def solve(
     raise_first_fault(rounds, 0, rounds, run.bad_loss, run.bad_action)
     replies = x.replies(run.sequence, comparator, root), y.replies(run.actions, comparator, root)
     total_gap = -sum(reply.beside(np.inf)["best_losses"][-1] for reply in replies)
-    against_y, against_x = (reply.beside(total_gap / 10) for reply in replies)
+    against_y, against_x = (reply.beside(total_gap / 20) for reply in replies)
     marks, proved = checkpoints(rounds), None
     if "lower_bound" in against_y and "lower_bound" in against_x:
         proved = float(against_y["lower_bound"]) / rounds, -float(against_x["lower_bound"]) / rounds

@@ -34,9 +34,9 @@ _LONG_LINE = 1024  # rounds; from here a smooth line's few starts are worth a pr
 _FINAL_PATIENCE = 5
 # Before play the proof only looks for other basins. This is of the spread of a sum of the rounds.
 _FIRST_BRACKET = 1e-2
-_NARROWING, _MOST_STAGES = 4, 12
+_NARROWING, _MOST_STAGES = 2, 24
 _NEW_BASIN = 0.05  # of a round's range: no polishing gains so much
-_BRACKET_SHARE = 0.1  # of the half-width of the rest of the interval
+_BRACKET_SHARE = 0.2  # of the half-width of the rest of the interval
 _JOBS = 4
 _BLOCK = 2**16  # rounds scored at once
 
