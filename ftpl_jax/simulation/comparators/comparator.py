@@ -27,6 +27,7 @@ from ftpl_jax.oracles.roughness import Surface
 from ftpl_jax.problem import Problem
 from ftpl_jax.results.faults import raise_first_fault
 from ftpl_jax.simulation.comparators.changing import least_changing, switch_budgets
+from ftpl_jax.simulation.comparators.landmarks import landmarks
 from ftpl_jax.simulation.comparators.scanned import as_rows, hindsight
 from ftpl_jax.simulation.comparators.shared import SharedComparator
 
@@ -80,12 +81,13 @@ class Comparator:
     def surface(self) -> Surface:
         return Surface(self.sequence)
 
-    @property
+    @cached_property
     def terrain(self) -> Terrain:
-        problem = self._problem
-        rough = not isinstance(problem.domain, Finite) and self.surface.rough
-        landmarks = self._default.landmarks if self._default else None
-        return Terrain(problem.domain, problem.rounds, rough, problem.adversary.one_sequence, landmarks)
+        problem, shared = self._problem, self._problem.adversary.one_sequence
+        if isinstance(problem.domain, Finite):
+            return Terrain(problem.domain, problem.rounds, False, shared)
+        starts = landmarks(self.surface) if shared else None
+        return Terrain(problem.domain, problem.rounds, self.surface.rough, shared, starts)
 
     def beside(self, half_width: float) -> Rows:
         """`shared`, proved until its bracket is small beside an interval of this half-width."""

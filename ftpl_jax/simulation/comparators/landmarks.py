@@ -9,10 +9,11 @@ import numpy as np
 from ftpl_jax.compiler import Repeated
 from ftpl_jax.cumulative.sequence import extended
 from ftpl_jax.engine.chunks import in_parallel
-from ftpl_jax.oracles import BranchAndBound
+from ftpl_jax.oracles.certify import affordable_proof
 from ftpl_jax.oracles.kernel import Kernel
 from ftpl_jax.oracles.proof import Prover
 from ftpl_jax.oracles.roughness import Surface
+from ftpl_jax.oracles.search import FEW_DIMENSIONS
 
 _MOST_ROUNDS = 512
 _MOST_BOXES, _MOST_TERMS = 2**14, 2**20  # for one round: boxes, and boxes times past rounds
@@ -21,9 +22,14 @@ _TILT, _BRACKET = 0.1, 1e-3
 _JOBS = 4
 
 
-def landmarks(surface: Surface, method: BranchAndBound) -> np.ndarray:
+def landmarks(surface: Surface) -> np.ndarray | None:
     """Column t is found from the rounds before t alone, so a learner may start from it in round t."""
     sequence, scale = surface.sequence, surface.typical_range or 1.0
+    # On a line, the pool and the past data leave no room for a sliver.
+    if not surface.jumps or not 1 < sequence.setting.domain.dim <= FEW_DIMENSIONS:
+        return None
+    if (method := affordable_proof(sequence.empty_history(), sequence.rounds).prover) is None:
+        return None
     kernel, extend = Kernel(sequence.setting.domain), Repeated(extended)
     sigma = (_TILT * scale / kernel.widths[:, 0]).astype(kernel.widths.dtype)
     points = np.tile(kernel.middle, min(sequence.rounds, _MOST_ROUNDS))

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -24,7 +24,6 @@ from ftpl_jax.oracles.roughness import Surface
 from ftpl_jax.oracles.screen import Screen, pool_size
 from ftpl_jax.oracles.search import FEW_DIMENSIONS, Candidates
 from ftpl_jax.results.faults import raise_first_fault
-from ftpl_jax.simulation.comparators.landmarks import landmarks
 
 _CELLS = 1024
 _SPARSE_POOL = 2**14
@@ -54,7 +53,6 @@ class SharedComparator:
         self._marks = checkpoints(self._sequence.rounds)
         self._empty, self._extended = self._sequence.empty_history(), Repeated(extended)
         method, self.proof = affordable_proof(self._empty, self._sequence.rounds, lipschitz)
-        self._method = method
 
         searched_as_rough = surface.rough
         self._points = self._searched()
@@ -92,13 +90,6 @@ class SharedComparator:
             if rows["best_losses"][-1] - rows["lower_bound"] <= _BRACKET_SHARE * half_width:
                 return rows
         return self._proved[-1]
-
-    @cached_property
-    def landmarks(self) -> np.ndarray | None:
-        """Starts that a pool may lack, by round. On a line the pool and the data leave no room for any."""
-        if self._method and self._surface.jumps and 1 < self._dim <= FEW_DIMENSIONS:
-            return landmarks(self._surface, self._method)
-        return None
 
     def _prove(self, prover: Prover) -> Rows:
         bound = prover.lower_bound(self._aim)
