@@ -14,6 +14,7 @@ FEW_DIMENSIONS = 3  # up to here, a pool of points can cover the domain
 SAME_POINT = 1e-5  # a squared distance, in units of the domain's widths
 _LEADERS = 32
 _LINE_POINTS, _MOST_AXES = 32, 32
+_MOST_SWEPT = 1024  # dimensions; in more, the lines fill gigabytes and try too few of the axes to matter
 _SCATTERED = 2048
 _NEAREST, _FURTHEST = 1e-4, 0.1  # scattered points' distances, in units of the domain's widths
 _PATTERN_STEPS = 30  # for each dimension
@@ -126,6 +127,8 @@ class Search:
         Basins can multiply with the dimension, past what any pool holds. This mends a few axes at a time.
         """
         dim, draws = self.sigmas.shape
+        if dim > _MOST_SWEPT:
+            return self
         axes = rng.permutation(dim)[:_MOST_AXES]
         places = (np.arange(_LINE_POINTS) + rng.random()) / (_LINE_POINTS - 2) - 0.5 - 1 / (_LINE_POINTS - 2)
         count, before, starts = min(count, len(axes)), self.points, []
