@@ -18,11 +18,11 @@ from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import programs
 from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.cumulative.objective import Wanted
-from ftpl_jax.cumulative.terms import LONGEST_BLOCK, Terms
+from ftpl_jax.cumulative.terms import Terms
 from ftpl_jax.losses import Loss
 
 _PLAIN_ROUNDS = 1024  # how many rounds are summed plainly between compensated additions
-_ARRAY_LIMIT = 2**22  # elements in one intermediate array
+_CPU_ARRAY, _ACCELERATOR_ARRAY = 2**22, 2**27  # elements in one intermediate array
 _LARGE_ARRAY = 1024  # elements in one term's array, which then fills the vector units alone
 _MANY_POINTS = 64  # enough to fill the vector units without help from the axis of rounds
 
@@ -46,8 +46,8 @@ def weighted_sum(terms: Terms, points: Array, *, wanted: Wanted, own_data: bool 
     many_points = on_cpu and not own_data and count >= _MANY_POINTS
 
     def arranged(arrange: Callable[[_Term, Terms, int, Array], Sums], block: int) -> Sums:
-        block = min(block, terms.longest_block)
-        tile = _ARRAY_LIMIT // (block * traits.largest_array)
+        block = min(block, terms.longest_block, terms.room if not on_cpu else block)
+        tile = _array_limit() // (block * traits.largest_array)
         if on_cpu:
             tile = min(tile, 2048 if dim <= 4 else 512)  # stay in the fastest caches
         return _in_tiles(partial(arrange, term, terms, block), points, tile)
@@ -61,7 +61,7 @@ def weighted_sum(terms: Terms, points: Array, *, wanted: Wanted, own_data: bool 
             return arranged(_point_by_round, 1)
         if many_points:
             return arranged(_point_by_round, 4 if traits.operations < 100 else 2)
-        return arranged(_across_rounds, 32)
+        return arranged(_across_rounds, 32) if on_cpu else arranged(_at_once, terms.longest_block)
 
     # vmap would turn the `cond` below into both of its branches.
     use_matrices = (
@@ -69,14 +69,14 @@ def weighted_sum(terms: Terms, points: Array, *, wanted: Wanted, own_data: bool 
     )
     if not use_matrices or terms.room == 1:
         return term_by_term()
-    sums = arranged(_as_matrices, LONGEST_BLOCK)
+    sums = arranged(_as_matrices, terms.longest_block)
     return lax.cond(jnp.isfinite(sums[1]).all(), lambda: sums, term_by_term) if traits.singular else sums
 
 
 def one_round(loss: Loss, points: Array, z: PyTree) -> Array:
     """One round's loss at the columns of `points`, exactly as the user wrote it."""
     size = programs.traits(jax.make_jaxpr(loss.at_vector)(points[:, 0], z)).largest_array
-    return _in_tiles(lambda tile: jax.vmap(loss.at_vector, (1, None))(tile, z), points, _ARRAY_LIMIT // size)
+    return _in_tiles(lambda tile: jax.vmap(loss.at_vector, (1, None))(tile, z), points, _array_limit() // size)
 
 
 def _only(wanted: Wanted, function: Callable[[Array], tuple[Array, Array]], points: Array) -> Sums:
@@ -135,6 +135,17 @@ def _across_rounds(term: _Term, terms: Terms, block: int, points: Array) -> Sums
     return values.sum(-1), gradients.sum(-1)
 
 
+def _at_once(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
+    """All points and rounds of a block side by side, summed at once: for an accelerator's many threads."""
+    at_rounds = jax.vmap(jax.vmap(term.function, (None, -1, 0), -1), (1, None, None), -2)
+
+    def block_sum(data: PyTree, weights: Array) -> Sums:
+        values, gradients = at_rounds(points, data, weights)
+        return values.sum(-1), gradients.sum(-1)
+
+    return over_blocks(block_sum, terms, block, points.shape[1:], points.shape)
+
+
 def _as_matrices(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
     """Differentiates a whole block's sum, so that products with the data become matrix products."""
     losses = jax.vmap(jax.vmap(terms.loss.at_vector, (None, -1)), (0, None))
@@ -161,7 +172,7 @@ def over_blocks(
 ) -> PyTree:
     """Add up `block_sum`, a tuple of arrays of these shapes, over the blocks in use and no further."""
     zeros = tuple(jnp.zeros(shape, terms.weights.dtype) for shape in shapes)
-    blocks, stride = lax.div(terms.count + block - 1, jnp.int32(block)), plain_rounds // block
+    blocks, stride = lax.div(terms.count + block - 1, jnp.int32(block)), max(plain_rounds // block, 1)
 
     def add_block(index: Array, sums: PyTree) -> PyTree:
         return jax.tree.map(jnp.add, sums, block_sum(*terms.block(index * block, block)))
@@ -170,10 +181,16 @@ def over_blocks(
         parts = lax.fori_loop(index * stride, jnp.minimum((index + 1) * stride, blocks), add_block, zeros)
         return tuple(running.add(part) for running, part in zip(sums, parts, strict=True))
 
+    if terms.room <= block and jax.default_backend() != "cpu":  # no loop, so no wait for the host
+        return tuple(jnp.where(blocks > 0, part, 0) for part in block_sum(*terms.block(0 * blocks, block)))
     if terms.room <= plain_rounds:
         return lax.fori_loop(0, blocks, add_block, zeros)
     sums = lax.fori_loop(0, -(-blocks // stride), add_stretch, tuple(map(RunningSum.zeros, shapes)))
     return tuple(running.total for running in sums)
+
+
+def _array_limit() -> int:
+    return _CPU_ARRAY if jax.default_backend() == "cpu" else _ACCELERATOR_ARRAY
 
 
 def _repeat(array: Array, times: int, axis: int) -> Array:

@@ -11,7 +11,8 @@ from ftpl_jax.components import Component, PyTree, static
 from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.losses import Features, Loss
 
-LONGEST_BLOCK = 64
+# An accelerator waits for the host after each block, which takes as long as millions of terms.
+_CPU_BLOCK, _ACCELERATOR_BLOCK = 64, 4096
 
 
 class Terms(Component):
@@ -124,4 +125,5 @@ def _as_given(coefficients: Array, *context: PyTree) -> Array:
 
 
 def _longest_block(room: int) -> int:
-    return min(LONGEST_BLOCK, 1 << (room - 1).bit_length())
+    most = _CPU_BLOCK if jax.default_backend() == "cpu" else _ACCELERATOR_BLOCK
+    return min(most, 1 << (room - 1).bit_length())
