@@ -76,7 +76,9 @@ def weighted_sum(terms: Terms, points: Array, *, wanted: Wanted, own_data: bool 
 def one_round(loss: Loss, points: Array, z: PyTree) -> Array:
     """One round's loss at the columns of `points`, exactly as the user wrote it."""
     size = programs.traits(jax.make_jaxpr(loss.at_vector)(points[:, 0], z)).largest_array
-    return _in_tiles(lambda tile: jax.vmap(loss.at_vector, (1, None))(tile, z), points, _array_limit() // size)
+    return _in_tiles(
+        lambda tile: jax.vmap(loss.at_vector, (1, None))(tile, z), points, _array_limit() // size
+    )
 
 
 def _only(wanted: Wanted, function: Callable[[Array], tuple[Array, Array]], points: Array) -> Sums:
