@@ -10,6 +10,7 @@ _STEPS = 24
 _FINALISTS = 16
 _SWEPT = 4  # finalists that are also searched along the axes
 _SWEEP_STARTS = 16
+_FINE_LINE = 512  # points
 
 
 def least_point(
@@ -47,4 +48,8 @@ def least_point(
         search.polish(100 * patience)
     for _ in range(patience if rough else 0):
         search.without_gradients(rng)
+    if rough and kernel.dim > FEW_DIMENSIONS:
+        search = from_best(search.found, 1)
+        for _ in range(patience):
+            search.by_coordinates(rng, _FINE_LINE)
     return search.points[:, search.values.argmin()]

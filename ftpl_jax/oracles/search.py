@@ -14,6 +14,7 @@ FEW_DIMENSIONS = 3  # up to here, a pool of points can cover the domain
 SAME_POINT = 1e-5  # a squared distance, in units of the domain's widths
 _LEADERS = 32
 _LINE_POINTS, _MOST_AXES = 32, 32
+_LINE_BLOCK = 512  # points along each axis at once, over all draws, to bound the memory
 _MOST_SWEPT = 1024  # dimensions; in more, the lines fill gigabytes and try too few of the axes to matter
 _SCATTERED = 2048
 _NEAREST, _FURTHEST = 1e-4, 0.1  # scattered points' distances, in units of the domain's widths
@@ -130,23 +131,32 @@ class Search:
         if dim > _MOST_SWEPT:
             return self
         axes = rng.permutation(dim)[:_MOST_AXES]
-        places = (np.arange(_LINE_POINTS) + rng.random()) / (_LINE_POINTS - 2) - 0.5 - 1 / (_LINE_POINTS - 2)
-        count, before, starts = min(count, len(axes)), self.points, []
-        for first in range(0, draws, 16):  # a few at a time, to bound the memory
-            block = slice(first, first + 16)
-            starts.append(self._dips(self.points[:, block], self.sigmas[:, block], axes, places, count))
-        dips = np.concatenate(starts, -1)
+        across, before = self._across(axes, _LINE_POINTS, rng), self.points
+        dips = np.concatenate(
+            [self._dips(block, axes, across, count) for block in _blocks(draws, _LINE_POINTS)], -1
+        )
         if (dips == before[:, None]).all():
             return self
         ends, values = self._descents(self._descending, dips, steps)
-        # Changes that each help alone often help together. Each coordinate takes its largest change.
-        gains = values < self.values - 8 * np.finfo(values.dtype).eps * np.abs(self.values)
-        changes = np.where(gains[:, None], ends - before, 0)
-        combined = before + np.take_along_axis(changes, np.abs(changes).argmax(0)[None], 0)[0]
-        for points, value in zip(ends, values, strict=True):
-            self._keep(points, value)
-        if (gains.sum(0) > 1).any():
+        if (combined := self._keep_each(ends, values)) is not None:
             self.descend_from(combined[:, None], steps)
+        return self
+
+    def by_coordinates(self, rng: np.random.Generator, line_points: int) -> Self:
+        """Move each coordinate to the best place on its whole line, found without gradients.
+
+        Kinks and jumps stall a descent, and make basins too small for `along_axes` to tell apart.
+        """
+        dim, draws = self.sigmas.shape
+        if dim > _MOST_SWEPT:
+            return self
+        axes = rng.permutation(dim)[:_MOST_AXES]
+        across = self._across(axes, line_points, rng)
+        found = [self._best_on_lines(block, axes, across) for block in _blocks(draws, line_points)]
+        ends, values = (np.concatenate(parts, -1) for parts in zip(*found, strict=True))
+        if (combined := self._keep_each(ends, values)) is not None:
+            points, values = self.evaluated(combined)
+            self._keep(points, values - np.sum(self.sigmas * points, 0))
         return self
 
     def without_gradients(self, rng: np.random.Generator) -> Self:
@@ -175,28 +185,57 @@ class Search:
         ends, values = self._kernel.descend(rule, self._objective, sigmas, starts.reshape(dim, -1), steps)
         return ends.reshape(starts.shape).swapaxes(0, 1), values.reshape(count, -1)
 
-    def _dips(
-        self, points: np.ndarray, sigmas: np.ndarray, axes: np.ndarray, places: np.ndarray, count: int
-    ) -> np.ndarray:
+    def _across(self, axes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Evenly spaced places from one side of the domain to the other, as `[axes, 1, count]`."""
+        places = (np.arange(count) + rng.random() - 1) / (count - 2) - 0.5
+        return (self._kernel.middle[axes] + self._kernel.widths[axes] * places)[:, None]
+
+    def _lines(self, block: slice, axes: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Some best points with one coordinate changed, as `[dim, axes, draws, places]`, and their values."""
+        lines = np.tile(self.points[:, None, block, None], (1, len(axes), 1, places.shape[-1]))
+        lines[axes, np.arange(len(axes))] = places
+        tried = self.evaluated(lines.reshape(len(lines), -1))
+        lines = tried.points.reshape(lines.shape)
+        tilts = np.einsum("ds,dasp->asp", self.sigmas[:, block], lines)
+        return lines, tried.values.reshape(tilts.shape) - tilts
+
+    def _best_on_lines(
+        self, block: slice, axes: np.ndarray, across: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each line's best point as `[axes, dim, draws]`, after a second look between its neighbours."""
+        best = self._lines(block, axes, across)[1].argmin(-1, keepdims=True)
+        offsets = np.diff(across[..., :2]) * np.linspace(-1, 1, _LINE_POINTS + 1)[:-1]
+        lines, values = self._lines(block, axes, np.take_along_axis(across, best, -1) + offsets)
+        ends = np.take_along_axis(lines, values.argmin(-1, keepdims=True)[None], -1)[..., 0]
+        return ends.swapaxes(0, 1), values.min(-1)
+
+    def _dips(self, block: slice, axes: np.ndarray, across: np.ndarray, count: int) -> np.ndarray:
         """The lowest point of another basin on each line, for the `count` lines where that is lowest.
 
         A line with no other basin gives the point itself.
         """
-        middle, widths = self._kernel.middle[axes], self._kernel.widths[axes]
-        lines = np.tile(points[:, None, :, None], (1, len(axes), 1, len(places)))
-        lines[axes, np.arange(len(axes))] = (middle + widths * places)[:, None]
-        tried = self.evaluated(lines.reshape(len(points), -1))
-        lines = tried.points.reshape(lines.shape)
-        values = tried.values.reshape(lines.shape[1:]) - np.einsum("ds,dasp->asp", sigmas, lines)
-
+        points, widths = self.points[:, block], self._kernel.widths[axes]
+        lines, values = self._lines(block, axes, across)
         padded = np.pad(values, ((0, 0), (0, 0), (1, 1)), constant_values=np.inf)
         is_dip = (values <= padded[..., :-2]) & (values <= padded[..., 2:])
         moves = np.abs(lines[axes, np.arange(len(axes))] - points[axes, :, None]) / widths[..., None]
-        values = np.where(is_dip & (moves > 1.5 / len(places)), values, np.inf)
+        values = np.where(is_dip & (moves > 1.5 / _LINE_POINTS), values, np.inf)
         best_lines = values.min(-1).argsort(0)[:count]
         draws = np.arange(points.shape[1])
         dips = lines[:, best_lines, draws, values.argmin(-1)[best_lines, draws]]
         return np.where(values.min(-1)[best_lines, draws] < np.inf, dips, points[:, None])
+
+    def _keep_each(self, ends: np.ndarray, values: np.ndarray) -> np.ndarray | None:
+        """Keep the best of `[count, dim, sigmas]` ends. Where several gain, gives their changes combined.
+
+        Changes that each help alone often help together. Each coordinate takes its largest change.
+        """
+        gains = values < self.values - 8 * np.finfo(values.dtype).eps * np.abs(self.values)
+        changes = np.where(gains[:, None], ends - self.points, 0)
+        combined = self.points + np.take_along_axis(changes, np.abs(changes).argmax(0)[None], 0)[0]
+        for points, value in zip(ends, values, strict=True):
+            self._keep(points, value)
+        return combined if (gains.sum(0) > 1).any() else None
 
     def _keep(self, points: np.ndarray, values: np.ndarray) -> None:
         better = values < self.values
@@ -216,6 +255,11 @@ class Search:
 def flatness(squared_distances: Any, excess: Any) -> Any:
     """In a known basin a value's excess grows as the distance squared. A flatter rise means another basin."""
     return squared_distances / (excess + np.finfo(excess.dtype).tiny ** 0.5)
+
+
+def _blocks(draws: int, line_points: int) -> list[slice]:
+    size = max(_LINE_BLOCK // line_points, 1)
+    return [slice(first, first + size) for first in range(0, draws, size)]
 
 
 def _with_ones(columns: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ _SWEEPS = (0, 2, 4)
 _POLISH = 16
 _SWEEP_STARTS = 8
 _SWEEP_COST = 16  # evaluations for each axis, in steps of a descent
+_FINE_LINE = 64  # points for each sweep
 
 
 class Ladder:
@@ -28,6 +29,7 @@ class Ladder:
         self._starts = starts[effort]
         self.sweeps = _SWEEPS[effort] if sweeps else 0
         self._polish = _POLISH * 2**effort
+        self._line_points = _FINE_LINE * self.sweeps if terrain.rough else 0
 
     def total(self, span: int, batch: Batch, rung: int) -> np.ndarray:
         """Each draw's loss over the span, on one rung."""
@@ -43,6 +45,8 @@ class Ladder:
         for _ in range(self.sweeps):
             search.along_axes(rng, _SWEEP_STARTS, self.cheap.steps)
         search.polish(self._polish)
+        if self._line_points:
+            search.by_coordinates(rng, self._line_points)
         if self.terrain.rough and self.effort:
             search.without_gradients(rng)
         return search, np.vstack([losses, now.score(search.points, batch.first)])
@@ -51,8 +55,9 @@ class Ladder:
     def costs(self) -> np.ndarray:
         """Of a draw on each rung, in steps of a descent. They are counted, never timed."""
         steps = self.cheap.steps
-        sweep = _SWEEP_COST * min(self.terrain.domain.dim, 32) + (_SWEEP_STARTS + 1) * steps
-        top = self._starts * steps + self.sweeps * sweep + 2 * self._polish
+        axes = min(self.terrain.domain.dim, 32)
+        sweep = _SWEEP_COST * axes + (_SWEEP_STARTS + 1) * steps
+        top = self._starts * steps + self.sweeps * sweep + 2 * self._polish + self._line_points * axes / 2
         # A smooth loss's seeds should not sit on the atlas's few points.
         look_up = 1 if self.terrain.rough and self.terrain.is_dense else np.inf
         descents = [steps * count if count <= self._starts else np.inf for count in STARTS[1:]]

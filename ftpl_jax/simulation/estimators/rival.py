@@ -19,7 +19,7 @@ from ftpl_jax.simulation.estimators.spans import OnDemand, Round, Sample, Spans
 _DENSE_DRAWS, _SPARSE_DRAWS = 64, 8
 _TILE = 256  # descents in one stage
 _STEPS, _POLISH = 24, 48
-_DATA_POINTS = 256
+_DATA_POINTS, _FINE_LINE = 256, 512
 _SCRAMBLE = 100  # unlike any atlas's
 _SWEPT_SHARE = 0.5  # of the gaps; where only sweeps find as much, the ladder needs them too
 
@@ -108,6 +108,8 @@ class Rival:
             before = search.values
             for _ in range(1 + max(effort, self._ladder.sweeps)):
                 search.along_axes(rng, starts, _STEPS)
+            for _ in range(2 if terrain.rough else 0):
+                search.by_coordinates(rng, _FINE_LINE)
             swept += before - search.values
             search.polish(_POLISH * (1 + effort))
         for _ in range(2 + effort if terrain.rough else 0):
