@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache, partial, wraps
 from threading import Lock
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
 import jax
@@ -21,8 +21,6 @@ from jax.extend import core
 from ftpl_jax import jaxprs, memory
 from ftpl_jax.components import PyTree
 from ftpl_jax.fingerprints import Program
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
@@ -98,7 +96,7 @@ class Repeated:
         return self._by_device[device](*arguments)
 
 
-def jit(function: Function, static: tuple[str, ...] = ()) -> Function:
+def jit[Function: Callable[..., Any]](function: Function, static: tuple[str, ...] = ()) -> Function:
     """`jax.jit`. The arguments named in `static` are part of the program, and must be passed by name."""
 
     @wraps(function)
@@ -109,7 +107,7 @@ def jit(function: Function, static: tuple[str, ...] = ()) -> Function:
     return cast(Function, call)
 
 
-def brief(function: Function) -> Function:
+def brief[Function: Callable[..., Any]](function: Function) -> Function:
     """Marks a function that takes longer to compile than to run, so that it is compiled in haste."""
     function.is_brief = True  # type: ignore[attr-defined]
     return function
@@ -129,7 +127,7 @@ def compiled(function: Callable[..., PyTree], platform: str, *arguments: PyTree)
 def lower(traced: Any) -> Any:
     """Lower a trace that keeps its unused arguments, and let it be freed afterwards."""
     lowered = traced.lower()
-    # JAX 0.12 caches such a program weakly by itself, which pins it, its constants and its compiled code.
+    # JAX caches such a program weakly by itself, which pins it, its constants and its compiled code.
     with suppress(AttributeError):  # the cache is private, and may go
         pxla._dce_jaxpr.evict_weakref(traced.jaxpr)
     return lowered

@@ -3,11 +3,11 @@
 import copy
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, Self, TypeAlias, dataclass_transform
+from typing import Any, Self, dataclass_transform
 
 import jax
 
-PyTree: TypeAlias = Any
+type PyTree = Any
 
 
 def static(*, default: Any = dataclasses.MISSING, kw_only: bool = False, init: bool = True) -> Any:

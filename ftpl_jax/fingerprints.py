@@ -35,9 +35,9 @@ class Program(NamedTuple):
     opaque: bool
 
     @classmethod
-    def of(cls, jaxpr: Any, text: str) -> "Program":
+    def of(cls, jaxpr: Any, text: str) -> Program:
         """`text` must keep the unused arguments, or it would not show which ones are read."""
-        # From JAX 0.12 the text leaves out large constants.
+        # The text leaves out large constants.
         constants = [as_numpy(constant) for constant in jaxprs.constants(jaxpr)]
         outside_calls = [equation for equation in jaxprs.equations(jaxpr.jaxpr) if _calls_out(equation)]
         return cls(

@@ -40,7 +40,7 @@ def constants(program: Any) -> Iterator[Any]:
 
 
 def with_own_constants(program: Any, copies: dict[int, Any] | None = None) -> Any:
-    """The program with copies of its NumPy arrays. From JAX 0.12, compiled code keeps the large ones."""
+    """The program with copies of its NumPy arrays, since compiled code keeps the large ones."""
     copies = {} if copies is None else copies
 
     def copied(part: Any) -> Any:

@@ -105,7 +105,7 @@ class Problem(Component):
         """The loss of a round whose data is `z`, as a function of the action."""
         return self.setting.round_loss(z)
 
-    def replace(self, **changes: Any) -> "Problem":
+    def replace(self, **changes: Any) -> Problem:
         """A problem with some of the constructor's arguments changed."""
         kept: dict[str, Any] = {
             "loss": self.loss.function,

@@ -8,7 +8,7 @@ import inspect
 import math
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,16 +21,13 @@ Numbers = Any  # a number or an array
 # The powers of T in the bounds that their papers state without constants.
 AGH_EXPONENT, SN_OPTIMISTIC_EXPONENT = 2 / 3, 1 / 2
 
-_Arguments = ParamSpec("_Arguments")
-_Value = TypeVar("_Value")
 
-
-def _of_sizes(formula: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
+def _of_sizes[**Arguments, Value](formula: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
     """Every number in these formulas is a size. A negative one would give a number that means nothing."""
     signature = inspect.signature(formula)
 
     @wraps(formula)
-    def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
+    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Value:
         given = signature.bind(*args, **kwargs).arguments
         for name, value in given.items():
             if value is None or callable(value) or isinstance(value, jax.core.Tracer):

@@ -87,7 +87,7 @@ def _staged(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
 def _has_stale_constants(program: Any) -> bool:
     """JAX converts a NumPy array once, and reuses that copy for as long as any cached trace holds it.
 
-    It does so after the array is changed in place, and in JAX 0.10 after a change of precision too.
+    It does so even after the array is changed in place.
     """
     shapes = {constant.shape for constant in jaxprs.constants(program) if isinstance(constant, np.ndarray)}
     if not shapes:

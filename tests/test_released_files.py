@@ -75,7 +75,7 @@ def test_running_a_folder_again_names_the_version_and_changes_nothing(tmp_path, 
         assert (folder / path.relative_to(STORED / "study")).read_bytes() == path.read_bytes()
 
 
-@pytest.mark.skipif(jax.__version__ != "0.10.1", reason="a checkpoint is known by its version's programs")
+@pytest.mark.skipif(jax.__version__ != "0.12.2", reason="a checkpoint is known by its version's programs")
 def test_a_trainings_checkpoints_are_used(tmp_path):
     folder = shutil.copytree(STORED / "checkpoints", tmp_path / "checkpoints")
     before = {path: path.stat().st_ino for path in folder.iterdir()}
@@ -90,7 +90,7 @@ def test_a_trainings_checkpoints_are_used(tmp_path):
         held_out=[1.0],
         directory=folder,
     )
-    np.testing.assert_array_equal(training.data.loss, NUMBERS["training"]["loss"])
+    np.testing.assert_array_equal(training.data.loss, NUMBERS["checkpoints"])
     assert {path: path.stat().st_ino for path in folder.iterdir()} == before
 
 

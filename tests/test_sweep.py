@@ -31,7 +31,7 @@ def test_each_cell_has_its_own_settings_and_new_numbers_compile_nothing(caplog):
     table = results.to_pandas()
     assert len(table) == 4
     assert list(table["regret"]) == pytest.approx(
-        list(map(descents_regret, table["eta"], table["context.slope"]))
+        list(map(descents_regret, table["eta"], table["context.slope"], strict=True))
     )
     assert results.where(**{"context.slope": 2}).best == "eta=0.1, context.slope=2"
 

@@ -112,7 +112,7 @@ def _phase_error(x: Array, measurement: tuple[Array, Array]) -> Array:
 def _products(vector: Array, off_diagonal: float = 1) -> Array:
     """Each product of two entries. `(u @ v) ** 2` is `_products(u, 2) @ _products(v)`."""
     rows, columns = np.triu_indices(len(vector))
-    return np.where(rows == columns, 1, off_diagonal) * vector[rows] * vector[columns]
+    return vector[rows] * np.where(rows == columns, 1, off_diagonal) * vector[columns]
 
 
 _SQUARED_ERROR = Features(lambda y: jnp.stack([1, -2 * y, y**2]), lambda x: jnp.stack([x[0] ** 2, x[0], 1]))

@@ -16,10 +16,10 @@ class RunningSum(NamedTuple):
     residue: Array
 
     @classmethod
-    def zeros(cls, shape: tuple[int, ...] = ()) -> "RunningSum":
+    def zeros(cls, shape: tuple[int, ...] = ()) -> RunningSum:
         return cls(jnp.zeros(shape, checks.float_type()), jnp.zeros(shape, checks.float_type()))
 
-    def add(self, term: Array) -> "RunningSum":
+    def add(self, term: Array) -> RunningSum:
         rounded = self.total + term
         absorbed = rounded - self.total
         residue = self.residue + ((self.total - (rounded - absorbed)) + (term - absorbed))  # Knuth's two-sum
@@ -27,7 +27,7 @@ class RunningSum(NamedTuple):
         total = rounded + residue
         return RunningSum(total, residue - (total - rounded))
 
-    def scaled(self, factor: Array | float) -> "RunningSum":
+    def scaled(self, factor: Array | float) -> RunningSum:
         return RunningSum(factor * self.total, factor * self.residue)
 
     def on_host(self) -> np.ndarray:

@@ -45,7 +45,7 @@ class History(Past):
     spread: int = static()  # how many of the pool's first columns stay where they are
 
     @classmethod
-    def empty(cls, problem: Problem | Setting, candidates: int = 1024, scramble: int = 0) -> "History":
+    def empty(cls, problem: Problem | Setting, candidates: int = 1024, scramble: int = 0) -> History:
         """The past before round 1, with a pool of about `candidates` points, a power of 2."""
         setting = problem.setting if isinstance(problem, Problem) else problem
         unit = spread_points(setting.domain.cube_dim, candidates, scramble)

@@ -33,7 +33,7 @@ class Table(Past):
 
     @staticmethod
     @partial(jit, static=("side",))
-    def empty(loss: Loss, *, side: int) -> "Table":
+    def empty(loss: Loss, *, side: int) -> Table:
         axes = jnp.linspace(*loss.domain.bounds, side, axis=1)
         nodes = jnp.stack(jnp.meshgrid(*axes, indexing="ij")).reshape(len(axes), -1)
         return Table(jnp.int32(0), loss, nodes, RunningSum.zeros(nodes.shape[1:]), side)

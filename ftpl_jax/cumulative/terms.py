@@ -25,7 +25,7 @@ class Terms(Component):
     room: int = static()
 
     @staticmethod
-    def empty(loss: Loss, z_shapes: PyTree, room: int) -> "Terms":
+    def empty(loss: Loss, z_shapes: PyTree, room: int) -> Terms:
         if isinstance(loss.function, Features):
             return _Coefficients.zero(loss, loss.function, z_shapes)
         padded = room + _longest_block(room) - 1

@@ -75,7 +75,7 @@ def chunk_width(seeds: int, reread_bytes: int = 0) -> int:
     return min(most, 1 << (-(-seeds // len(_workers())) - 1).bit_length())
 
 
-def in_parallel(jobs: Sequence[Callable[[Any], PyTree]]) -> Generator[PyTree, None, None]:
+def in_parallel(jobs: Sequence[Callable[[Any], PyTree]]) -> Generator[PyTree]:
     """Yield each `job(device)` in order. Closing the iterator cancels the jobs not yet begun."""
     idle: SimpleQueue[Any] = SimpleQueue()
     for device in _workers():

@@ -76,7 +76,7 @@ class Ledger:
             for work, layout in zip(requests, layouts, strict=True)
         ]
 
-    def computed(self, pieces: Sequence[Piece]) -> Generator[tuple[Piece, Rows], None, None]:
+    def computed(self, pieces: Sequence[Piece]) -> Generator[tuple[Piece, Rows]]:
         """Each piece with its rows, in any order."""
         with closing(in_parallel([piece.job for piece in pieces])) as finished:
             yield from zip(pieces, finished, strict=True)

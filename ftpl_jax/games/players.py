@@ -68,7 +68,7 @@ class Player(Adversary):
     @classmethod
     def seated(
         cls, side: Side, domain: Domain, others: Domain, rounds: int, learner: Learner | None, key: Array
-    ) -> "Player":
+    ) -> Player:
         # Random actions stand for the other player's when L is estimated.
         problem = Problem(side, domain, others.sample(pilot_key(key), rounds).T, context=others)
         if learner is None:

@@ -74,7 +74,7 @@ class Solution:
         """Draw the duality gap against the round."""
         ax = plots.axes(ax)
         ax.plot(self.checkpoints, self.gaps, label=label and plots.literal(label), **plots.marked_style(ax))
-        scale = "log" if all(np.min(line.get_ydata()) > 0 for line in ax.lines) else "linear"
+        scale = "log" if all(np.asarray(line.get_ydata()).min() > 0 for line in ax.lines) else "linear"
         ax.set(xscale="log", yscale=scale, xlabel="round t", ylabel="duality gap")
         if label:
             ax.legend(frameon=False)

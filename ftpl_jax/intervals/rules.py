@@ -131,7 +131,7 @@ def _either(first: Array, second: Array, a: Enclosure, b: Enclosure) -> tuple[In
 
 
 def _maximum(a: Enclosure, b: Enclosure) -> Enclosure:
-    value = Interval(*map(jnp.maximum, a.value, b.value))
+    value = Interval(*map(jnp.maximum, a.value, b.value, strict=True))
     return Enclosure(value, _either(a.value.low > b.value.high, b.value.low > a.value.high, a, b))
 
 

@@ -20,7 +20,7 @@ class Learner(Component, ABC):
         return False
 
     @property
-    def definition(self) -> "Learner":
+    def definition(self) -> Learner:
         """What an adversary is shown."""
         return self
 

@@ -65,7 +65,7 @@ class _Basins(NamedTuple):
     log_shares: Array
 
     @classmethod
-    def of(cls, energy: _Energy) -> "_Basins":
+    def of(cls, energy: _Energy) -> _Basins:
         centres, depths = descend(Spectral(), energy, None, energy.candidates()[0], _DESCENT_STEPS)
         dim = len(centres)
         both_ways = jnp.stack([jnp.eye(dim), -jnp.eye(dim)], 1)[..., None]

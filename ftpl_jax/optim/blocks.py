@@ -24,13 +24,13 @@ class Blocks(NamedTuple):
     mean_norm: Array
 
     @classmethod
-    def blank(cls, params: PyTree) -> "Blocks":
+    def blank(cls, params: PyTree) -> Blocks:
         start = jax.tree.map(jnp.copy, trees.cast_like(params, params))  # so that both can be donated
         return cls(
             trees.zeros(params), trees.zeros(params), start, trees.scalar(jnp.inf), trees.scalar(jnp.inf)
         )
 
-    def after(self, point: PyTree, gradient: PyTree, count: Array, length: ArrayLike, key: Array) -> "Blocks":
+    def after(self, point: PyTree, gradient: PyTree, count: Array, length: ArrayLike, key: Array) -> Blocks:
         """Take in a gradient and its point, after `count` earlier ones."""
         block, place = count // length + 1, count % length + 1
 

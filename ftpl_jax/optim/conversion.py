@@ -24,7 +24,7 @@ class Stream(NamedTuple):
     words: Array
 
     @classmethod
-    def of(cls, key: int | Array) -> "Stream":
+    def of(cls, key: int | Array) -> Stream:
         if isinstance(key, Array) and key.ndim == 0 and jnp.issubdtype(key.dtype, jnp.integer):
             key = jax.random.key(key, impl="threefry2x32")  # a number that may be traced
         return cls(jax.random.key_data(root_key(key)))

@@ -17,10 +17,10 @@ class HintScore(NamedTuple):
     total_squared_hint_error: Array
 
     @classmethod
-    def blank(cls) -> "HintScore":
+    def blank(cls) -> HintScore:
         return cls(*(trees.scalar(0) for _ in cls._fields))
 
-    def after(self, hint: PyTree, gradient: PyTree) -> "HintScore":
+    def after(self, hint: PyTree, gradient: PyTree) -> HintScore:
         lengths, error = trees.norm(hint) * trees.norm(gradient), trees.norm(optax.tree.sub(gradient, hint))
         cosine = trees.inner(hint, gradient) / jnp.where(lengths > 0, lengths, 1)
         return HintScore(cosine, error, self.total_squared_hint_error + error**2)
@@ -37,12 +37,12 @@ class Ledger(NamedTuple):
     comparator_loss: Array
 
     @classmethod
-    def blank(cls, params: PyTree) -> "Ledger":
+    def blank(cls, params: PyTree) -> Ledger:
         return cls(trees.zeros(params), trees.zeros(params), *(trees.scalar(0) for _ in range(4)))
 
     def after(
         self, gradient: PyTree, step: PyTree, ends: ArrayLike, radius: ArrayLike | None, comparator: PyTree
-    ) -> "Ledger":
+    ) -> Ledger:
         """Charge the pending step with `gradient`. `step` is the next, and `ends` says if the block does."""
         block_gradient = optax.tree.add(self.block_gradient, gradient)
         norms = self.finished_norms + trees.norm(block_gradient)

@@ -1,7 +1,5 @@
 """Arithmetic on parameters of any precision, and look-ups in an optimizer's state."""
 
-from typing import TypeVar
-
 import jax
 import jax.numpy as jnp
 import optax
@@ -10,8 +8,6 @@ from jax.typing import ArrayLike
 
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree
-
-Node = TypeVar("Node")
 
 
 def widened(tree: PyTree) -> PyTree:
@@ -47,13 +43,13 @@ def clipped(tree: PyTree, radius: ArrayLike | None) -> PyTree:
     return cast_like(optax.projections.projection_l2_ball(widened(tree), scalar(radius)), tree)
 
 
-def nodes(state: PyTree, kind: type[Node]) -> list[Node]:
+def nodes[Node](state: PyTree, kind: type[Node]) -> list[Node]:
     """Every part of a state that has this type, however deep in chains and wrappers."""
     parts = jax.tree.leaves(state, is_leaf=lambda part: isinstance(part, kind))
     return [part for part in parts if isinstance(part, kind)]
 
 
-def only(state: PyTree, kind: type[Node], source: str) -> Node:
+def only[Node](state: PyTree, kind: type[Node], source: str) -> Node:
     found = nodes(state, kind)
     if len(found) != 1:
         raise ValueError(f"this needs the state of one {source}, and the state given holds {len(found)}")

@@ -27,7 +27,7 @@ class Boxes(NamedTuple):
     high: Any
     bounds: Any  # on the objective in each box; infinite for an unused place
 
-    def only(self, chosen: Any) -> "Boxes":
+    def only(self, chosen: Any) -> Boxes:
         return Boxes(*(part[..., chosen] for part in self))
 
 

@@ -32,10 +32,10 @@ class Candidates(NamedTuple):
         finite = np.minimum(self.values, np.finfo(self.values.dtype).max / 4)
         return _with_ones(-sigmas).T @ np.concatenate([self.points, finite[None]])
 
-    def only(self, chosen: np.ndarray) -> "Candidates":
+    def only(self, chosen: np.ndarray) -> Candidates:
         return Candidates(self.points[:, chosen], self.values[chosen])
 
-    def joined(self, *others: "Candidates") -> "Candidates":
+    def joined(self, *others: Candidates) -> Candidates:
         return Candidates(*(np.concatenate(parts, -1) for parts in zip(self, *others, strict=True)))
 
 

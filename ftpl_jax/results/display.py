@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 def as_table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join("   ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
 
 
 def as_fields(heading: str, rows: Sequence[tuple[str, str]]) -> str:

@@ -16,7 +16,7 @@ class Estimate(NamedTuple):
     high: Any
 
     @classmethod
-    def of(cls, samples: np.ndarray) -> "Estimate":
+    def of(cls, samples: np.ndarray) -> Estimate:
         """Student's interval along the first axis. With one sample it is infinite."""
         count, mean = len(samples), samples.mean(0)
         stderr = samples.std(0, ddof=1) / np.sqrt(count) if count > 1 else np.full_like(mean, np.inf)
@@ -29,15 +29,15 @@ class Estimate(NamedTuple):
         return (self.high - self.low) / 2
 
     @property
-    def last(self) -> "Estimate":
+    def last(self) -> Estimate:
         """The end of a curve."""
         return Estimate(*(float(part[-1]) for part in self))
 
-    def less(self, amount: Any) -> "Estimate":
+    def less(self, amount: Any) -> Estimate:
         """The estimate of this quantity less a known amount."""
         return Estimate(self.mean - amount, self.stderr, self.low - amount, self.high - amount)
 
-    def allowing_for(self, bias: "Estimate") -> "Estimate":
+    def allowing_for(self, bias: Estimate) -> Estimate:
         """The same mean, with an interval that also covers it less an independently estimated `bias`."""
         half = np.hypot(self.high - self.mean, bias.high - bias.mean)
         low = np.minimum(self.low, self.mean - bias.mean - half)

@@ -43,7 +43,7 @@ def fit_exponent(horizons: Sequence[int], regrets: Sequence[Estimate]) -> Estima
 
     def tilted(early: np.ndarray, late: np.ndarray) -> float:
         with np.errstate(divide="ignore"):  # an interval that reaches 0 leaves the slope unbounded
-            return weights[weighty] @ np.log(np.where(weights > 0, late, early).clip(min=0))[weighty]
+            return float(weights[weighty] @ np.log(np.where(weights > 0, late, early).clip(min=0))[weighty])
 
     weighty = np.abs(weights) > 1e-12
     stderr = np.abs(weights[weighty]) @ (stderrs / means)[weighty] + misfit

@@ -37,7 +37,7 @@ def read_netcdf(path: Path) -> dict[str, "xarray.Dataset"]:
                 return {"/": xarray.load_dataset(file, engine="scipy")}
         with xarray.open_datatree(path, engine="h5netcdf") as tree:
             return {node.path: node.to_dataset(inherit=False).load() for node in tree.subtree}
-    except (FileNotFoundError, PermissionError, MemoryError):
+    except FileNotFoundError, PermissionError, MemoryError:
         raise
     except Exception as error:  # damage shows as almost any error
         raise ValueError(f"{path} is not a whole ftpl_jax result file") from error

@@ -146,7 +146,9 @@ def _between(problem: Problem, sequences: PyTree, points: Array, marks: Any) -> 
 def _gathered(points: np.ndarray, domain: Domain) -> tuple[np.ndarray, np.ndarray]:
     """For each cell that holds any of these rows: their mean, as a column, and their share."""
     edges = [np.linspace(line[0], line[-1], _CELLS[domain.dim] + 1)[1:-1] for line in _lines(domain)]
-    cells = np.ravel_multi_index(tuple(map(np.digitize, points.T, edges)), [_CELLS[domain.dim]] * domain.dim)
+    cells = np.ravel_multi_index(
+        tuple(map(np.digitize, points.T, edges, strict=True)), [_CELLS[domain.dim]] * domain.dim
+    )
     counts = np.bincount(cells)
     sums = np.array([np.bincount(cells, coordinate) for coordinate in points.T])
     return sums[:, counts > 0] / counts[counts > 0], counts[counts > 0] / len(points)

@@ -35,7 +35,7 @@ def regret_curves(
             band(*scale * spread, alpha=0.12, label="middle 90% of seeds")
     ax.set(xlabel="round t", ylabel=f"expected regret{' / t' if average else ''}, with 95% interval")
     if ax.get_xscale() == "linear":
-        ax.set_xlim(0, max(np.max(line.get_xdata()) for line in ax.lines))
+        ax.set_xlim(0, max(np.asarray(line.get_xdata()).max() for line in ax.lines))
     return _with_legend(ax)
 
 

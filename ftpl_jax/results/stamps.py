@@ -47,7 +47,7 @@ class Stamp:
         """The same for all cells that have the same outcome."""
         return digest([self.work, self.seeds, self.tolerance])
 
-    def covers(self, other: "Stamp") -> bool:
+    def covers(self, other: Stamp) -> bool:
         """Whether this is the other's run, or more of it."""
         tighter = (self.tolerance or math.inf) <= (other.tolerance or math.inf)
         return self.work == other.work and self.seeds >= other.seeds and tighter

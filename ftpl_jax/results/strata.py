@@ -24,9 +24,7 @@ class Strata:
     allowance: np.ndarray
 
     @classmethod
-    def of(
-        cls, levels: Sequence[Sequence[np.ndarray]], unseen: np.ndarray, allowance: np.ndarray
-    ) -> "Strata":
+    def of(cls, levels: Sequence[Sequence[np.ndarray]], unseen: np.ndarray, allowance: np.ndarray) -> Strata:
         most = max(len(part) for level in levels for part in level)
         replicates = np.full((len(levels), len(allowance), most), np.nan)
         for level, parts in zip(replicates, levels, strict=True):
@@ -49,7 +47,7 @@ class Strata:
         means = np.nanmean(self.replicates, -1).sum(0)
         return _cumulated(means, self.variances, self.counts, self.unseen, self.allowance)
 
-    def minus(self, other: "Strata") -> Estimate:
+    def minus(self, other: Strata) -> Estimate:
         """The difference of the totals. Replicates with one number share their noise, and are paired."""
         shape = np.maximum(self.replicates.shape, other.replicates.shape)
         a, b = (_padded(side.replicates, shape) for side in (self, other))

@@ -4,7 +4,7 @@ Any span of rounds can then be played on its own, by any number of draws of the 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from jax import Array, lax
 
@@ -16,8 +16,6 @@ from ftpl_jax.learners import FTPL
 from ftpl_jax.learners.perturbed import PerturbedState
 from ftpl_jax.losses import RoundLoss
 from ftpl_jax.setting import Setting
-
-Carry = TypeVar("Carry")
 
 
 class Stage(NamedTuple):
@@ -44,7 +42,7 @@ class Course(Component):
     def round_loss(self, t: Array) -> RoundLoss:
         return self.setting.round_loss(round_data(self.sequence, t))
 
-    def along(
+    def along[Carry](
         self, stage: Stage, end: Array, visit: Callable[[Carry, Stage, RoundLoss], Carry], carry: Carry
     ) -> tuple[Stage, Carry]:
         """Visit each round from `stage` up to `end`, before its loss is added."""

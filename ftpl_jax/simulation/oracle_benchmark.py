@@ -121,9 +121,8 @@ def benchmark_oracles(
             start = time.perf_counter()
             solved = [in_chunks(stage, each, stage.width) for stage in stages]
             seconds = min(seconds, time.perf_counter() - start)
-        return np.concatenate(list(map(_values, pasts, solved))).astype(np.float64), seconds / (
-            each * _STAGES
-        )
+        values = np.concatenate(list(map(_values, pasts, solved, strict=True)))
+        return values.astype(np.float64), seconds / (each * _STAGES)
 
     measured = {name: solve_all(learner) for name, learner in learners.items()}
     least = np.min(

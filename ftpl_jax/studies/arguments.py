@@ -30,7 +30,7 @@ class Argument:
     sweeps: bool | None = False  # whether a plain list is a sweep; None if that cannot be told
 
     @classmethod
-    def of(cls, annotation: Any, default: Any = None) -> "Argument":
+    def of(cls, annotation: Any, default: Any = None) -> Argument:
         required = default is inspect.Parameter.empty
         if annotation is inspect.Parameter.empty or isinstance(annotation, str):
             return cls((), required, True if isinstance(default, _SCALARS) else None)
@@ -45,7 +45,7 @@ class Argument:
         return next(filter(None, map(family_of, self.options)), None)
 
     @property
-    def item(self) -> "Argument | None":
+    def item(self) -> Argument | None:
         """What its entries are, if it takes a Python sequence and not an array."""
         for option in self.options:
             if _base(option) in _SEQUENCES:

@@ -33,7 +33,7 @@ class TrialLedger(Ledger):
 
     skipped = 0.0
 
-    def computed(self, pieces: Sequence[Piece]) -> Generator[tuple[Piece, Rows], None, None]:
+    def computed(self, pieces: Sequence[Piece]) -> Generator[tuple[Piece, Rows]]:
         streams = defaultdict(list)
         for piece in pieces:
             streams[piece.stream].append(piece)

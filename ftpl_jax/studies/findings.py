@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +15,11 @@ from ftpl_jax.studies.folder import Folder
 from ftpl_jax.studies.records import Record
 
 Table = list[tuple[str, ...]]  # the first row is the header
-Key = TypeVar("Key", bound=Hashable)
 
 
-def grouped(records: Sequence[Record], key: Callable[[Record], Key]) -> dict[Key, list[Record]]:
+def grouped[Key: Hashable](
+    records: Sequence[Record], key: Callable[[Record], Key]
+) -> dict[Key, list[Record]]:
     groups = defaultdict(list)
     for record in records:
         groups[key(record)].append(record)

@@ -47,12 +47,12 @@ class Folder:
         self._records = {record.file: record for record in map(Record.read, files) if record}
         try:
             self.manifest: Manifest | None = Manifest.model_validate_json((path / MANIFEST).read_bytes())
-        except (FileNotFoundError, ValidationError):
+        except FileNotFoundError, ValidationError:
             self.manifest = None
 
     @classmethod
     @contextmanager
-    def locked(cls, path: Path) -> Iterator["Folder"]:
+    def locked(cls, path: Path) -> Iterator[Folder]:
         """The system frees the lock when its process ends, however it ends."""
         path.mkdir(parents=True, exist_ok=True)
         try:

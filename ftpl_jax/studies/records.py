@@ -60,7 +60,7 @@ class Record:
                 outcome = load(path)
                 study = outcome.settings.pop("study")
             record = cls(Stamp(**study.pop("cell")), outcome, study)
-        except (FileNotFoundError, AttributeError, IndexError, KeyError, TypeError, ValueError):
+        except FileNotFoundError, AttributeError, IndexError, KeyError, TypeError, ValueError:
             return None
         return record if path.name == record.stamp.file_name else None
 

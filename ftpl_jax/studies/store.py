@@ -52,7 +52,7 @@ class StoredLedger(Ledger):
             self._unsaved = True
         return self.decisions[name]
 
-    def computed(self, pieces: Sequence[Piece]) -> Generator[tuple[Piece, Rows], None, None]:
+    def computed(self, pieces: Sequence[Piece]) -> Generator[tuple[Piece, Rows]]:
         if not pieces:
             return
         if self._unsaved:  # no piece is stored before the decisions that it rests on

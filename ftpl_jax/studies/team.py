@@ -82,7 +82,7 @@ def together() -> Iterator[None]:
     """
     try:
         yield
-    except (_ReportedError, LostProcessError):
+    except _ReportedError, LostProcessError:
         raise
     except Exception as error:
         if jax.process_count() > 1:

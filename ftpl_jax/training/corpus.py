@@ -28,7 +28,7 @@ class Corpus:
     vocabulary: int
 
     @classmethod
-    def of(cls, documents: Iterable[str], tokenizer: str = "bytes", limit: int = 2**24) -> "Corpus":
+    def of(cls, documents: Iterable[str], tokenizer: str = "bytes", limit: int = 2**24) -> Corpus:
         """Read `documents` up to `limit` tokens. The tokenizer is "bytes" or "gpt2"."""
         if isinstance(documents, str):
             raise TypeError("documents must be an iterable of texts, such as [text] or text.files(path)")

@@ -73,7 +73,7 @@ class Training:
     def best_rate(self, optimizer: str) -> float:
         """A rate at which any seed diverged comes last."""
         means = self._finals[self._default].sel(optimizer=self._known(optimizer)).mean("seed", skipna=False)
-        return float(means.fillna(np.inf).idxmin())
+        return float(means.fillna(np.inf).to_series().idxmin())
 
     def estimate(self, optimizer: str, rate: float | None = None, measure: str | None = None) -> Estimate:
         """The mean over seeds, at the best rate unless one is given. It is NaN if a seed diverged."""

@@ -76,7 +76,7 @@ def hindsight(
         best = jnp.nanargmin(sums.total - jnp.nanmin(sums.total) + sums.residue)
         return sums, (points[best], RunningSum(sums.total[best], sums.residue[best]))
 
-    spans = np.c_[np.r_[0, marks[:-1]], marks]
+    spans = jnp.asarray(np.c_[np.r_[0, marks[:-1]], marks])
     best_points, losses = lax.scan(least, RunningSum.zeros(marks.shape), spans)[1]
     # A search that ends on a loss of minus infinity leaves no finite comparator.
     unscored = jnp.min(marks - 1, where=~jnp.isfinite(losses.total), initial=rounds)

@@ -48,7 +48,7 @@ class Correction:
         total: The pilot's estimate of the total loss.
     """
 
-    def __init__(self, run: Run, spans: Spans, draws: Draws, weaker: "Correction | None" = None) -> None:
+    def __init__(self, run: Run, spans: Spans, draws: Draws, weaker: Correction | None = None) -> None:
         self._run, self._spans, self._draws = run, spans, draws
         terrain, effort = run.comparator.terrain, weaker.ladder.effort + 1 if weaker else 0
         tabulated = not isinstance(spans.opening.past, History)

@@ -38,7 +38,7 @@ class Batch(NamedTuple):
     size: int = 1
     effort: int = 0  # each level of effort has draws of its own
 
-    def parts(self, most: int) -> list["Batch"]:
+    def parts(self, most: int) -> list[Batch]:
         end = self.first + self.count
         return [
             self._replace(first=first, count=min(most, end - first)) for first in range(self.first, end, most)

@@ -28,12 +28,12 @@ class _Tally(NamedTuple):
     bad_loss: Array
 
     @classmethod
-    def blank(cls, rounds: int) -> "_Tally":
+    def blank(cls, rounds: int) -> _Tally:
         # A CPU does best with a tile that fits its caches, and an accelerator with all draws at once.
         shape = (TILES, TILE) if jax.default_backend() == "cpu" else (1, TILES * TILE)
         return cls(RunningSum.zeros(shape), jnp.full(shape, rounds, jnp.int32))
 
-    def plus(self, t: Array, first: Array, count: Array, play: Callable[[Array], Array]) -> "_Tally":
+    def plus(self, t: Array, first: Array, count: Array, play: Callable[[Array], Array]) -> _Tally:
         """Add `play(numbers)` for `count` draws from number `first`."""
         width = self.bad_loss.shape[1]
 

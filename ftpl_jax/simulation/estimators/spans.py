@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from threading import Lock
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,8 +18,6 @@ from ftpl_jax.oracles.search import Search
 from ftpl_jax.results.faults import raise_first_fault
 from ftpl_jax.simulation.course import Course, Stage
 from ftpl_jax.simulation.estimators.run import Run
-
-Value = TypeVar("Value")
 
 
 class Round(NamedTuple):
@@ -54,7 +52,7 @@ class Sample(NamedTuple):
     strides: np.ndarray
 
 
-class OnDemand(Generic[Value]):
+class OnDemand[Value]:
     """A sequence whose items are made in order, by whichever thread first needs them."""
 
     def __init__(self, items: Iterator[Value]) -> None:
