@@ -154,9 +154,11 @@ def numba_grid(work: Workload, seeds: int) -> Callable[[], np.ndarray]:
             for s in numba.prange(seeds):
                 sx, sy = f32(np.random.exponential(1 / eta)), f32(np.random.exponential(1 / eta))
                 low, row = np.full(across.size, f32(1e30)), 0
+                # The tilt is added row by row, since Numba 0.68 is slow at a plain running minimum.
+                tilt = sy * (across[1] - across[0])
                 for i in range(down.size):
                     for j in range(across.size):
-                        low[j] = min(low[j], table[i, j] - sy * down[i])
+                        low[j] = min(low[j] + tilt, table[i, j])
                 column, lowest = 0, f32(1e30)
                 for j in range(across.size):
                     if low[j] - sx * across[j] < lowest:

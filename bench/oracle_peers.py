@@ -7,7 +7,7 @@ credited with perfect use of all cores. A gap is measured from the least value t
 For each peer setting, the ratio is its time over that of our fastest setting with no larger a mean gap on
 the same objectives. The table has each family's least ratio; 0 means that no setting of ours matched its gap.
 
-Run it on JAX 0.10.1: on 0.12.2 jaxopt's compiled solver can loop for ever.
+On JAX 0.12.2 jaxopt's compiled solver does not return on eggholder-2d, so name the other functions.
 """
 
 import argparse

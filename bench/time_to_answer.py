@@ -36,8 +36,10 @@ def measure(name, work, repeats, tolerance):
     deviation = np.sqrt(np.mean([result.regrets.var(ddof=1) for result, _ in runs]))
     baseline, per_seed = fastest_baseline(work)
     needed, result = per_seed * (1.96 * deviation / tolerance) ** 2, runs[-1][0]
-    times = f"{runs[0][1]:.1f}", f"{seconds:.3g}", baseline, f"{needed:.3g}", f"{needed / seconds:.0f}x"
-    print_row(name, result.settings["method"], result.total_loss, *times)
+    first = runs[0][1]
+    times = f"{first:.1f}", f"{seconds:.3g}", baseline, f"{needed:.3g}"
+    ratios = f"{needed / first:.1f}x", f"{needed / seconds:.1f}x"
+    print_row(name, result.settings["method"], result.total_loss, *times, *ratios)
 
 
 def main():
@@ -47,9 +49,7 @@ def main():
     parser.add_argument("--tolerance", type=float, default=0.05)
     options = parser.parse_args()
     print(machine(), end="\n\n")
-    print_header(
-        "workload", "method", "total loss", "first call s", "s", "fastest baseline", "its s", "ratio"
-    )
+    print_header("workload", "method", "total loss", "cold s", "warm s", "baseline", "its s", "cold", "warm")
     for name, work in named(options.workloads).items():
         measure(name, work, options.repeats, options.tolerance)
 

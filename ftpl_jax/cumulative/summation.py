@@ -55,9 +55,7 @@ def weighted_sum(terms: Terms, points: Array, *, wanted: Wanted, own_data: bool 
     def term_by_term() -> Sums:
         if traits.largest_array > _LARGE_ARRAY or traits.calls_library or terms.room == 1:
             return arranged(_point_by_round, 1)
-        if (
-            many_points and wanted == "values"
-        ):  # unrolled, they fuse into a loop that JAX 0.10 cannot vectorise
+        if many_points and wanted == "values":  # unrolled, they can fuse into a loop that is not vectorised
             return arranged(_point_by_round, 1)
         if many_points:
             return arranged(_point_by_round, 4 if traits.operations < 100 else 2)
