@@ -44,6 +44,15 @@ def test_a_leader_in_a_sliver_is_found(options):
 
 
 @slow
+def test_basins_that_kinks_put_close_together_are_told_apart():
+    # Sweeps of 32 points along each axis leave the comparator 0.04 above the least loss here.
+    problem, _, truth = case("tents_10d", 1019)
+    regret = simulate(problem, fj.FTPL(30.0)).regret
+    assert_near(regret, truth(30.0))
+    assert regret.half_width < 0.01
+
+
+@slow
 def test_a_proof_decides_conditions_on_terms_that_are_switched_off():
     def unsold(x):
         first, second = 0.5 * (x[0] <= 0.5), 0.25 * (x[1] <= 0.25)
