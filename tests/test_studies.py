@@ -29,6 +29,9 @@ ready = fj.FTPL(7.0)
 class Still(fj.Learner):
     place: float = 0.0
     def act(self, state, past, key): return past.domain.middle + self.place, None
+
+type Rate = float | None
+def annotated(rate: Rate, helper: OnlyForTypeCheckers = None): return fj.FTPL(rate)
 """
 PROBLEM = """
 [problem]
@@ -115,6 +118,11 @@ def test_a_list_is_a_sweep_unless_the_argument_takes_a_vector(load):
     assert (problem.domain.low.tolist(), problem.domain.high.tolist()) == ([-1, 0], [3, 4])
     first = jax.tree.map(lambda leaf: leaf[0], problem.adversary.data)
     assert problem.round_loss(first)(np.ones(2)) == 10 * (2 + 4) + 2
+
+
+def test_annotations_may_be_aliases_or_names_that_only_type_checkers_know(load):
+    cells = load(f'{PROBLEM}\n[learners.p]\nkind = "mine.py:annotated"\nrate = [2.0, 0.5]\n')
+    assert [cell.learner.eta for cell in cells] == [2.0, 0.5]
 
 
 def test_settings_that_share_a_sweep_move_together(load):

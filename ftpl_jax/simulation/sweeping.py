@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import itertools
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -80,7 +81,9 @@ def _values(name: str, values: Any) -> list[Any]:
 
 
 def _arguments(maker: Any) -> set[str]:
-    return set(inspect.signature(maker).parameters) if callable(maker) else set()
+    if not callable(maker):
+        return set()
+    return set(inspect.signature(maker, annotation_format=Format.FORWARDREF).parameters)
 
 
 def _built(maker: Any, cell: Settings) -> tuple[Any, dict[str, Any]]:

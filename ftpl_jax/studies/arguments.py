@@ -4,10 +4,11 @@ import collections.abc
 import inspect
 import types
 import typing
+from annotationlib import Format, ForwardRef, call_evaluate_function
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Literal, Union
+from typing import Annotated, Any, Literal, TypeAliasType, Union
 
 import jax
 import numpy as np
@@ -32,9 +33,9 @@ class Argument:
     @classmethod
     def of(cls, annotation: Any, default: Any = None) -> Argument:
         required = default is inspect.Parameter.empty
-        if annotation is inspect.Parameter.empty or isinstance(annotation, str):
-            return cls((), required, True if isinstance(default, _SCALARS) else None)
         options = _options(annotation)
+        if annotation is inspect.Parameter.empty or any(isinstance(o, str | ForwardRef) for o in options):
+            return cls((), required, True if isinstance(default, _SCALARS) else None)
         bases = [_base(option) for option in options]
         if not any(base in _ARRAYS + _SEQUENCES for base in bases):
             return cls(options, required, True)
@@ -78,7 +79,7 @@ def arguments_of(make: Callable[..., Any]) -> dict[str, Argument]:
     try:
         signature = inspect.signature(make, eval_str=True)
     except NameError:  # an annotation that only type checkers can see
-        signature = inspect.signature(make)
+        signature = inspect.signature(make, annotation_format=Format.FORWARDREF)
     arguments = {}
     for name, parameter in signature.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
@@ -91,9 +92,12 @@ def arguments_of(make: Callable[..., Any]) -> dict[str, Argument]:
 
 
 def _options(annotation: Any) -> tuple[Any, ...]:
-    if typing.get_origin(annotation) not in (Union, types.UnionType):
+    if isinstance(annotation, TypeAliasType):
+        return _options(call_evaluate_function(annotation.evaluate_value, Format.FORWARDREF))
+    if not isinstance(annotation, types.UnionType):
         return (annotation,)
-    return tuple(option for option in typing.get_args(annotation) if option is not types.NoneType)
+    members = (member for member in typing.get_args(annotation) if member is not types.NoneType)
+    return tuple(option for member in members for option in _options(member))
 
 
 def _base(option: Any) -> Any:
