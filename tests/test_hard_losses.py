@@ -64,7 +64,11 @@ def test_a_proof_decides_conditions_on_terms_that_are_switched_off():
 
 @slow
 def test_a_proof_that_finds_no_bound_is_no_proof():
-    problem = fj.Problem(lambda x, z: jnp.hypot(*(x - z)), fj.Box(-1, 1, dim=2), [[0.3, 0.1], [-0.2, 0.4]])
+    def distance(x, z):  # intervals cannot bound the quotient in any box that holds z
+        length = jnp.linalg.norm(x - z)
+        return jnp.where(length > 0, (x - z) @ ((x - z) / length), 0)
+
+    problem = fj.Problem(distance, fj.Box(-1, 1, dim=2), [[0.3, 0.1], [-0.2, 0.4]])
     result = simulate(problem, fj.OGD(0.1), 2)
     assert "finds no bound" in result.proof
     assert result.regret.high == pytest.approx(result.regret.mean)
