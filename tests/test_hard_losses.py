@@ -53,6 +53,14 @@ def test_basins_that_kinks_put_close_together_are_told_apart():
 
 
 @slow
+def test_basins_that_only_rare_draws_reach_are_counted():
+    # A strong search with no sweep misses under 1% of these solves, and holds in 80% of the runs.
+    problem, truth = known.separable(known.wells, 4, rounds=8, eta=1.0)
+    totals = [simulate(problem, fj.FTPL(1.0), 1024, key=key).total_loss for key in range(100)]
+    assert sum(total.low <= truth.sum() <= total.high for total in totals) >= 90
+
+
+@slow
 def test_a_proof_decides_conditions_on_terms_that_are_switched_off():
     def unsold(x):
         first, second = 0.5 * (x[0] <= 0.5), 0.25 * (x[1] <= 0.25)

@@ -79,7 +79,7 @@ class Correction:
         self._sweeps: bool = False
         if rival:
             self.audit, self._lessons, needs_sweeps = rival.findings(self._pilot)
-            self._sweeps = needs_sweeps or self.ladder.sweeps > 0
+            self._sweeps = needs_sweeps or self.ladder.relies_on_sweeps
         self.variances = np.array([span["variance"][0] for span in self._pilot])
         self.total = float(sum(span["loss"][0] for span in self._pilot))
 

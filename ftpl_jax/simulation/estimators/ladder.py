@@ -18,7 +18,7 @@ _FINE_LINE = 64  # points for each sweep
 
 
 class Ladder:
-    """The searches at one level of effort. With `sweeps`, the top rung also searches along the axes."""
+    """The searches at one level of effort. With `sweeps`, more effort goes along the axes, not on starts."""
 
     def __init__(
         self, terrain: Terrain, cheap: CheapSearch, spans: Spans, draws: Draws, effort: int, sweeps: bool
@@ -27,9 +27,12 @@ class Ladder:
         self._spans, self._draws = spans, draws
         starts = _DENSE_STARTS if terrain.is_dense else _SWEEPING_STARTS if sweeps else _SPARSE_STARTS
         self._starts = starts[effort]
-        self.sweeps = _SWEEPS[effort] if sweeps else 0
+        self.relies_on_sweeps = sweeps
+        # An atlas lacks the basins of draws that are too rare for the audit to meet. A sweep finds them.
+        least_sweeps = 0 if terrain.is_dense else 1
+        self.sweeps = _SWEEPS[effort] if sweeps else least_sweeps
         self._polish = _POLISH * 2**effort
-        self._line_points = _FINE_LINE * self.sweeps if terrain.rough else 0
+        self._line_points = _FINE_LINE * self.sweeps if terrain.rough and sweeps else 0
 
     def total(self, span: int, batch: Batch, rung: int) -> np.ndarray:
         """Each draw's loss over the span, on one rung."""
