@@ -31,7 +31,7 @@ _CPU_OPTIONS: dict[str, Any] = {
 }
 # XLA's older code generator takes half the time, and its long loops can be five times slower.
 _BRIEF_OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
-# Measured on a CPU: an operation keeps about 4 kB and up to 0.2 mappings, of the 65,530 that Linux allows.
+# A nominal size. On a CPU a full cache takes three times as much, and 6,000 of Linux's 65,530 mappings.
 _BYTES_PER_OPERATION = 4096
 _MOST_BYTES = 2**29
 _MOST_CALLS = 512
