@@ -55,7 +55,8 @@ class Correction:
         atlas = Atlas(run, spans, draws, effort, weaker._lessons if weaker else {})
         steps = (5 if tabulated else 8 if terrain.is_dense else 12) + 2 * effort
         cheap = CheapSearch(spans, draws, atlas, steps)
-        self.ladder: Ladder = Ladder(terrain, cheap, spans, draws, effort, bool(weaker and weaker._sweeps))
+        self._sweeps: bool = bool(weaker and weaker._sweeps)
+        self.ladder: Ladder = Ladder(terrain, cheap, spans, draws, effort, self._sweeps)
         self._lengths = spans.ends - spans.firsts
         # A tile samples its rounds, unless a jump can make one round differ from all others.
         every_round = terrain.rough and terrain.is_dense
@@ -76,10 +77,9 @@ class Correction:
         )
         self.audit: Audit | None = None
         self._lessons: dict[int, np.ndarray] = {}
-        self._sweeps: bool = False
         if rival:
             self.audit, self._lessons, needs_sweeps = rival.findings(self._pilot)
-            self._sweeps = needs_sweeps or self.ladder.relies_on_sweeps
+            self._sweeps |= needs_sweeps
         self.variances = np.array([span["variance"][0] for span in self._pilot])
         self.total = float(sum(span["loss"][0] for span in self._pilot))
 

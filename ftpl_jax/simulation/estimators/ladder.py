@@ -27,7 +27,6 @@ class Ladder:
         self._spans, self._draws = spans, draws
         starts = _DENSE_STARTS if terrain.is_dense else _SWEEPING_STARTS if sweeps else _SPARSE_STARTS
         self._starts = starts[effort]
-        self.relies_on_sweeps = sweeps
         # An atlas lacks the basins of draws that are too rare for the audit to meet. A sweep finds them.
         least_sweeps = 0 if terrain.is_dense else 1
         self.sweeps = _SWEEPS[effort] if sweeps else least_sweeps
