@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import serialization
+from flax import nnx, serialization
 
 from ftpl_jax import optim
 from ftpl_jax.optim import hints
@@ -122,6 +122,85 @@ def test_state_and_parameters_can_be_donated_together():
 def test_zero_gradients_give_zero_steps_and_finite_diagnostics():
     params, state = descend(MAKERS["everything"](0.05), jnp.zeros(3))
     assert not params.any() and not any(optim.diagnostics(state).values())
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_radius_can_be_scheduled_from_0_and_to_0(compiled):
+    radii = jnp.array([0.0, 0.5, 0.0, 0.0])
+    optimizer = optax.inject_hyperparams(optim.ogd)(1.0, radius=lambda count: radii[count])
+    update = jax.jit(optimizer.update) if compiled else optimizer.update
+    state = optimizer.init(jnp.zeros(2))
+    for gradient, radius in zip([0.0, 1.0, 1.0, 0.0], radii, strict=True):
+        step, state = update(jnp.array([gradient, 0]), state)
+        assert step.tolist() == [-radius, 0]
+
+
+def test_a_radius_that_falls_to_0_leaves_the_comparator_its_reach():
+    schedule = optax.linear_schedule(1.0, 0.0, 1)
+    optimizer = optax.inject_hyperparams(optim.o2nc)(optax.sgd(1.0), radius=schedule, diagnostics=True)
+    state, _ = jax.lax.scan(lambda s, g: optimizer.update(g, s)[::-1], optimizer.init(0.0), jnp.ones(3))
+    assert optim.diagnostics(state)["regret"] == 2  # its steps are 0, -1 and 0, against -1 each time
+
+
+LOOKING = optim.optimistic_ogd(0.25, hints.LookAhead())
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda x, target: (x - target) ** 2,
+        lambda x, *, target=0.0: (x - target) ** 2,
+        lambda x, **named: (x - named["target"]) ** 2,
+        jax.jit(lambda x, target: (x - target) ** 2),
+    ],
+)
+def test_look_ahead_gives_the_loss_the_extra_arguments_that_it_takes(loss):
+    step, _ = LOOKING.update(2.0, LOOKING.init(4.0), 4.0, value_fn=loss, target=3.0, value=1.0, unused=0)
+    assert step == -0.75
+
+
+def test_look_ahead_holds_masked_parameters_still():
+    def loss(params):
+        return (params["moved"] - params["rest"]["held"]) ** 2
+
+    params = {"moved": 4.0, "rest": {"held": 3.0}}
+    optimizer = optax.masked(LOOKING, {"moved": True, "rest": False})
+    arguments = jax.grad(loss)(params), optimizer.init(params), params
+    assert optimizer.update(*arguments, value_fn=loss, all_params=params)[0]["moved"] == -0.75
+    with pytest.raises(TypeError, match="all_params=params"):
+        optimizer.update(*arguments, value_fn=loss)
+
+
+def test_iterate_leaves_masked_parameters_alone():
+    params = {"held": 1.0, "moved": 3.0}
+    optimizer = optax.masked(optim.o2nc(optim.ogd(0.5), "uniform"), {"held": False, "moved": True})
+    updates, state = optimizer.update({"held": 0.0, "moved": 2.0}, optimizer.init(params), params)
+    assert_close(optim.iterate(state, optax.apply_updates(params, updates)), [1, 2], 1e-6)
+    with pytest.raises(ValueError, match="moved"):
+        optim.iterate(state, {"other": 1.0})
+
+
+def test_the_state_of_an_nnx_optimizer_can_be_read():
+    class Model(nnx.Module):
+        def __init__(self):
+            self.weight = nnx.Param(jnp.array(3.0))
+
+    model = Model()
+    rule = optim.o2nc(optim.ogd(0.5), "uniform", block=2, diagnostics=True)
+    optimizer = nnx.Optimizer(model, rule, wrt=nnx.Param)
+    gradient = nnx.grad(lambda model: 2 * model.weight[...])(model)
+    optimizer.update(model, gradient)
+    point = float(model.weight[...])
+    params = nnx.state(model, nnx.Param)
+    for given in (params, nnx.as_pure(params), model):
+        found = optim.iterate(optimizer.opt_state, given)
+        assert jax.tree.structure(found) == jax.tree.structure(given)
+        assert_close(found, 2, 1e-6)
+    optimizer.update(model, gradient)
+    nnx.update(model, optim.block_average(optimizer.opt_state))
+    assert_close(model, (3 + point) / 2, 1e-6)
+    assert float(optim.stationarity(optimizer.opt_state)) == 2
+    assert float(optim.diagnostics(optimizer.opt_state)["linear_loss"]) == -2
 
 
 def first_update(optimizer, **extra):

@@ -143,3 +143,91 @@ def test_blocks_restart_the_learner_but_not_its_schedule():
     close(optim.diagnostics(states)["regret"][-1], (GRADIENTS[1:] * steps[:-1]).sum() + 0.2 * sums.sum())
     close(optim.stationarity(states, all_blocks=True)[2::5], [np.inf, sums[:2].mean() / 4])
     close(optim.stationarity(states, all_blocks=True)[-1], sums.mean() / 4)
+
+
+def test_oftrl_is_right_where_squares_overflow():
+    """Each column is one history. With b2 = 0.5 the second moment also comes back from its spike."""
+    gradients = np.ones((300, 6)) * [3e19, -3e38, 1, 1, 1e10, 1e-3]
+    gradients[1, 2:4] = [3e19, 3e38]
+    m = v = 0
+    expected = []
+    for t, g in enumerate(gradients, 1):
+        m = 0.75 * m + 0.25 * g
+        v = 0.5 * v + 0.5 * g**2
+        expected.append(
+            -(0.75 * m + 0.25 * g) / (1 - 0.75**t) / np.sqrt((v + g**2) / 2 / (1 - 0.5**t) + 1e-8)
+        )
+    steps, states = played(optim.oftrl(1.0, hints.Last(), 0.75, 0.5), np.float32(gradients))
+    np.testing.assert_allclose(steps, expected, rtol=1e-5, atol=1e-30)
+    close(states.sums.nu[-1, 2:4], 1)
+
+
+@pytest.mark.parametrize(("dtype", "size"), [(np.float32, 3e19), (np.float64, 1e300)])
+def test_a_steady_huge_gradient_gives_steps_of_the_rate(dtype, size):
+    with jax.enable_x64(dtype == np.float64):
+        close(played(optim.oftrl(0.1), np.full(2000, size, dtype))[0], -0.1)
+
+
+def test_clipping_keeps_the_direction_at_any_size():
+    gradients = np.float32([[3e19, 4e19], [2.4e38, 3.2e38], [3e-25, 4e-25]])
+    steps, states = played(optim.o2nc(optax.sgd(1.0), radius=1e-30), gradients)
+    close(steps / states.scale[:, None] * 1e30, [[-0.6, -0.8]] * 3)
+
+
+def test_huge_gradients_are_measured():
+    optimizer = optim.o2nc(optim.oftrl(0.1, hints.RMS(), diagnostics=True), block=2, diagnostics=True)
+    _, states = played(optimizer, np.float32([[3e19, 4e19], [3e19, 4e19]]))
+    scores = optim.diagnostics(states)
+    close(scores["cosine"], [0, 1])
+    close(scores["hint_error"], [5e19, 5e19 * (1 - 0.5**0.5)])
+    close(optim.stationarity(states)[-1], 5e19)
+    assert np.isfinite(scores["regret"]).all()
+
+
+def test_rms_takes_the_modulus():
+    steps, _ = played(optim.optimistic_ogd(1.0, hints.RMS()), np.complex64([3 + 4j, 5j]))
+    close(steps, [-(3 + 4j) - 12.5**0.5, -(3 + 9j) - 18.75**0.5])
+
+
+def test_look_ahead_on_complex_parameters_points_as_the_gradient_does():
+    optimizer = optim.optimistic_ogd(0.25, hints.LookAhead())
+    step, _ = optimizer.update(2j, optimizer.init(1j), 1j, value_fn=lambda z: jnp.abs(z) ** 2)
+    close(step, -0.75j)
+
+
+def counted_noise(make_key):
+    """A learner that keeps one key, and draws from it and its count."""
+
+    def update(gradient, state, params):
+        count, key = state
+        return jax.random.normal(jax.random.fold_in(key, count)), (count + 1, key)
+
+    return optax.GradientTransformation(lambda _: (0, make_key(0)), update)
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        optax.add_noise(1.0, 0.0, key=0),
+        optim.o2nc(optax.sgd(1.0), key=1),
+        pytest.param(counted_noise(jax.random.key), marks=pytest.mark.slow),
+        pytest.param(counted_noise(jax.random.PRNGKey), marks=pytest.mark.slow),
+    ],
+)
+def test_noise_does_not_repeat_after_a_restart(learner):
+    updates, states = played(optim.o2nc(learner, block=3), np.ones(9, np.float32))
+    steps = np.reshape(updates / states.scale, (3, 3))[:, :2]
+    assert np.diff(np.sort(steps.ravel())).min() > 1e-4
+
+
+def test_o2nc_scales_the_steps_of_multi_steps():
+    updates, states = played(optim.o2nc(optax.MultiSteps(optim.oftrl(0.1), 2)), hint=GRADIENTS)
+    steps = updates / states.scale[:, None]
+    close(steps[::2], 0)
+    close(steps[1::2], played(optim.oftrl(0.1), GRADIENTS.reshape(6, 2, 5).mean(1), hint=GRADIENTS[1::2])[0])
+
+
+def test_the_schedule_of_multi_steps_runs_through_a_restart():
+    learner = optax.MultiSteps(optax.sgd(1.0), lambda done: jnp.where(done < 2, 1, 2))
+    updates, _ = played(optim.o2nc(learner, block=4), np.ones(8, np.float32))
+    assert np.flatnonzero(updates).tolist() == [0, 1, 5]

@@ -11,11 +11,14 @@ from jax.typing import ArrayLike
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree
 from ftpl_jax.engine.streams import root_key
+from ftpl_jax.fingerprints import is_key
 from ftpl_jax.optim import hyperparameters, trees
 from ftpl_jax.optim.blocks import Blocks
 from ftpl_jax.optim.scores import HintScore, Ledger
 
 _SCALINGS = {"exponential": jax.random.exponential, "uniform": jax.random.uniform}
+# Folded into a learner's keys at a restart. No int32 count reaches it, so no step has used that stream.
+_RESTART = 2**32 - 1
 
 
 class Stream(NamedTuple):
@@ -49,8 +52,16 @@ class O2NCState(NamedTuple):
     ledger: Ledger | None
 
 
+def transformation(name: str, given: Any, example: str) -> optax.GradientTransformationExtraArgs:
+    """Any optax optimizer, as one whose `update` takes keyword arguments."""
+    if isinstance(given, optax.MultiSteps):  # its own `gradient_transformation` would drop them
+        return optax.GradientTransformationExtraArgs(given.init, given.update)
+    checks.instance(name, given, optax.GradientTransformation, example)
+    return optax.with_extra_args_support(given)
+
+
 def o2nc(
-    learner: optax.GradientTransformation,
+    learner: optax.GradientTransformation | optax.MultiSteps,
     scaling: Literal["exponential", "uniform"] = "exponential",
     *,
     radius: ArrayLike | None = None,
@@ -74,7 +85,8 @@ def o2nc(
         scaling: "exponential" or "uniform".
         radius: Clip each Delta_n to this Euclidean norm: delta / T in the theory.
         block: T. Restart the learner, from a step of 0, after every T gradients, and keep what
-            `block_average` and `stationarity` need. Its schedules run on through a restart.
+            `block_average` and `stationarity` need. Its schedules run on through a restart, and its
+            random draws do not repeat.
         key: The seed of the s_n, as a number or a JAX key.
         diagnostics: Keep the learner's regret and the terms of Theorem 7, for `fj.optim.diagnostics`.
 
@@ -84,12 +96,12 @@ def o2nc(
         >>> float(update / state.scale)
         -1.0
     """
-    checks.instance("learner", learner, optax.GradientTransformation, "fj.optim.oftrl(1e-3)")
+    learner = transformation("learner", learner, "fj.optim.oftrl(1e-3)")
     if scaling not in _SCALINGS:
         raise ValueError(f"scaling must be 'exponential' or 'uniform', got {scaling!r}")
     if block is not None and not isinstance(block, Array):
         checks.whole("block", block, least=2)
-    learner, radius = optax.with_extra_args_support(learner), hyperparameters.radius(radius)
+    radius = hyperparameters.radius(radius)
 
     def init(params: PyTree) -> O2NCState:
         return O2NCState(
@@ -139,7 +151,7 @@ def iterate(state: optax.OptState, params: PyTree) -> PyTree:
     """The x_n of `o2nc`: w_n + (1 - s_n) Delta_n under uniform scaling, and otherwise the parameters.
 
     Args:
-        state: The state of an `o2nc`. It may be chained, wrapped or batched.
+        state: The state of an `o2nc`. It may be chained, wrapped or batched, or an `nnx.Optimizer`'s.
         params: The parameters, with the newest update applied.
 
     Example:
@@ -148,7 +160,7 @@ def iterate(state: optax.OptState, params: PyTree) -> PyTree:
         >>> round(float(fj.optim.iterate(state, 3.0 + update)), 5)
         2.0
     """
-    return _iterate(trees.only(state, O2NCState, "o2nc"), params)
+    return trees.moved(params, trees.only(state, O2NCState, "o2nc").remainder)
 
 
 def _iterate(state: O2NCState, params: PyTree) -> PyTree:
@@ -156,17 +168,30 @@ def _iterate(state: O2NCState, params: PyTree) -> PyTree:
 
 
 def _restarted(ends: ArrayLike, state: optax.OptState, fresh: optax.OptState) -> optax.OptState:
-    """The fresh state where `ends`, except for schedules, injected hyperparameters and scores."""
+    """The fresh state where `ends`, except for schedules, injected hyperparameters, scores and keys."""
     lasting = optax.ScaleByScheduleState | HintScore
+    wrappers = optax.InjectStatefulHyperparamsState | optax.MultiStepsState
 
     def choose(old: Any, new: Any) -> Any:
+        if isinstance(old, lasting):
+            return old
         if isinstance(old, optax.InjectStatefulHyperparamsState):
             return old._replace(inner_state=_restarted(ends, old.inner_state, new.inner_state))
-        return old if isinstance(old, lasting) else jnp.where(ends, new, old)
+        if isinstance(old, optax.MultiStepsState):
+            restarted = optax.MultiStepsState(*_restarted(ends, tuple(old), tuple(new)))
+            return restarted._replace(gradient_step=old.gradient_step)  # the clock of its schedule
+        return jnp.where(ends, _next_key(old) if _holds_keys(old) else new, old)
 
-    return jax.tree.map(
-        choose,
-        state,
-        fresh,
-        is_leaf=lambda part: isinstance(part, lasting | optax.InjectStatefulHyperparamsState),
-    )
+    return jax.tree.map(choose, state, fresh, is_leaf=lambda part: isinstance(part, lasting | wrappers))
+
+
+def _holds_keys(leaf: Any) -> bool:
+    """Typed keys, or the two plain words of a `PRNGKey` or a `Stream`."""
+    return is_key(leaf) or (jnp.shape(leaf) == (2,) and jnp.result_type(leaf) == jnp.uint32)
+
+
+def _next_key(key: Array) -> Array:
+    """Keeping the key would not do: a learner may draw from it and its count, which restarts."""
+    if is_key(key) and key.ndim > 0:
+        return jax.vmap(_next_key)(key)
+    return jax.random.fold_in(key, jnp.uint32(_RESTART))

@@ -1,9 +1,13 @@
 """The part of an update that the optimistic learners share: get a hint, use it, and keep its score."""
 
-from typing import NamedTuple
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
+from jax import Array
 
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree
@@ -50,6 +54,33 @@ def hinted_step(rule: Hint, state: HintState, seen: Seen, given: PyTree) -> tupl
         return step, state._replace(memory=memory)
     pending = trees.zeros(state.pending) if hint is None else trees.cast_like(hint, state.pending)
     return step, HintState(memory, pending, state.score.after(state.pending, seen.gradient))
+
+
+def loss_at(
+    value_fn: Callable[..., Array], all_params: PyTree, extra: dict[str, Any], point: PyTree
+) -> Array:
+    """The loss at a point, from the keyword arguments of `update`."""
+    if all_params is not None:
+        point = trees.unmasked(point, all_params)
+    try:
+        return value_fn(point, **_taken_by(value_fn, extra))
+    except (AttributeError, TypeError) as error:
+        if not trees.nodes(point, optax.MaskedNode):
+            raise
+        raise TypeError(
+            "value_fn failed on parameters of which optax.masked hid some; pass all_params=params to update"
+        ) from error
+
+
+def _taken_by(value_fn: Callable[..., Array], extra: dict[str, Any]) -> dict[str, Any]:
+    """Every part of a chain gets every extra argument, so some are not meant for the loss."""
+    offered = {name: value for name, value in extra.items() if name not in ("value", "grad")}
+    if not offered:
+        return {}
+    parameters = inspect.signature(value_fn).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return offered
+    return {name: offered[name] for name in list(parameters)[1:] if name in offered}
 
 
 def _shapes(tree: PyTree) -> tuple[object, list[tuple[int, ...]]]:

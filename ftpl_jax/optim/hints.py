@@ -7,6 +7,7 @@ its hint.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from math import sqrt
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ class Seen(NamedTuple):
         gradient: g, in at least float32.
         count: t, the number of gradients so far.
         params: As passed to `update`, or None.
-        value_fn: As passed to `update`, or None: the loss as a function of the parameters.
+        value_fn: The loss as a function of `params` alone, or None if `update` was given none.
         step_for: Gives the step that the learner would take with a given hint, or with None.
     """
 
@@ -151,7 +152,7 @@ class Mean(Hint):
 
 
 class RMS(Hint):
-    """A running root mean square: sqrt((h^2 + g^2) / 2). Row 8 of Mezger (2024).
+    """A running root mean square: sqrt((|h|^2 + |g|^2) / 2). Row 8 of Mezger (2024).
 
     It is never negative, so it pushes every parameter down.
 
@@ -162,14 +163,19 @@ class RMS(Hint):
     """
 
     def predict(self, memory: PyTree, seen: Seen) -> PyTree:
-        return jax.tree.map(lambda h, g: jnp.sqrt((h * h + g * g) / 2), memory, seen.gradient)
+        def root_mean_square(h: Array, g: Array) -> Array:
+            return jnp.hypot(sqrt(0.5) * jnp.abs(h), sqrt(0.5) * jnp.abs(g))  # the squares could overflow
+
+        return jax.tree.map(root_mean_square, memory, seen.gradient)
 
 
 class LookAhead(Memoryless):
     """The gradient after a trial step, taken with no hint. It doubles the cost (Mezger, 2024).
 
     Pass `params` and `value_fn` to `update`. Let `value_fn` use the current batch or a spare one:
-    the next training batch would leak into the training loss.
+    the next training batch would leak into the training loss. It gets the other keyword arguments of
+    `update` that it takes, such as `batch=`. Under `optax.masked` or `optax.partition`, pass
+    `all_params=params` too: the trial step holds the hidden parameters still.
 
     Example:
         >>> learner = fj.optim.optimistic_ogd(0.25, fj.optim.hints.LookAhead())
@@ -180,7 +186,9 @@ class LookAhead(Memoryless):
     def predict(self, memory: PyTree, seen: Seen) -> PyTree:
         if seen.params is None or seen.value_fn is None:
             raise TypeError("LookAhead needs update(gradient, state, params, value_fn=loss of the params)")
-        return jax.grad(seen.value_fn)(optax.apply_updates(seen.params, seen.step_for(None)))
+        trial = optax.apply_updates(seen.params, seen.step_for(None))
+        # For complex parameters, optax takes the conjugate of JAX's gradient.
+        return jax.tree.map(jnp.conj, jax.grad(seen.value_fn)(trial))
 
 
 class Custom(Hint):

@@ -27,7 +27,8 @@ def not_rounded(**values: Any) -> None:
 
 
 def radius(value: Any) -> Any:
-    return None if value is None else positive("radius", value)
+    """A constant 0 is a mistake, but a schedule may pass through 0. Its values come as arrays."""
+    return None if value is None else positive("radius", value, or_zero=isinstance(value, jax.Array))
 
 
 def fraction(name: str, value: Any, or_one: bool = False) -> Any:

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import optax
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
 from ftpl_jax.components import PyTree
@@ -15,6 +14,7 @@ from ftpl_jax.gradient_rules import descent_step, optimistic_step
 from ftpl_jax.optim import hinting, hyperparameters, trees
 from ftpl_jax.optim.hints import Hint, Last, Seen
 from ftpl_jax.optim.hyperparameters import new_clock, ticked
+from ftpl_jax.optim.moments import Moments
 
 _LAST = Last()
 
@@ -31,11 +31,6 @@ class OptimisticState(NamedTuple):
     count: Array  # type: ignore[assignment]
     sums: PyTree
     hint: hinting.HintState
-
-
-class Moments(NamedTuple):
-    mu: PyTree
-    nu: PyTree
 
 
 def ogd(
@@ -143,7 +138,7 @@ def oftrl(
     another. For random scaling, wrap it in `o2nc`.
 
     `update(gradient, state, params, hint=h)` uses h for that step in place of the configured hint, and
-    `value_fn=` passes the loss to a hint that needs it.
+    `value_fn=` passes the loss to a hint that needs it, as `hints.LookAhead` does.
 
     Args:
         learning_rate: lr, or a schedule of it.
@@ -163,22 +158,12 @@ def oftrl(
     b1, b2 = hyperparameters.fraction("b1", b1), hyperparameters.fraction("b2", b2)
     eps_root = hyperparameters.positive("eps_root", eps_root, or_zero=True)
 
-    def blank(params: PyTree) -> Moments:
-        return Moments(trees.zeros(params), trees.zeros(params))
-
-    def moved(moments: Moments, gradient: PyTree) -> Moments:
-        return Moments(
-            optax.tree.update_moment(gradient, moments.mu, b1, 1),
-            optax.tree.update_moment_per_elem_norm(gradient, moments.nu, b2, 2),
-        )
-
     def advance(moments: Moments, gradient: PyTree, guess: PyTree, lr: Array, t: Array) -> tuple[PyTree, ...]:
-        moments = moved(moments, gradient)
-        ahead = moments if guess is None else moved(moments, guess)
-        gain, debias = -lr / (1 - b1**t), 1 / (1 - b2**t)
-        return moments, jax.tree.map(lambda m, v: gain * m * lax.rsqrt(debias * v + eps_root), *ahead)
+        moments = moments.after(gradient, b1, b2)
+        ahead = moments if guess is None else moments.after(guess, b1, b2)
+        return moments, ahead.step(gain=-lr / (1 - b1**t), debias=1 / (1 - b2**t), eps_root=eps_root)
 
-    return _optimistic(learning_rate, hint, diagnostics, blank, advance)
+    return _optimistic(learning_rate, hint, diagnostics, Moments.blank, advance)
 
 
 def _optimistic(
@@ -201,8 +186,9 @@ def _optimistic(
         params: PyTree = None,
         *,
         hint: PyTree = None,
-        value_fn: Callable[[PyTree], Array] | None = None,
-        **_: Any,
+        value_fn: Callable[..., Array] | None = None,
+        all_params: PyTree = None,
+        **extra: Any,
     ) -> tuple[PyTree, OptimisticState]:
         count, wide = optax.safe_increment(state.count), trees.widened(gradient)
 
@@ -212,7 +198,8 @@ def _optimistic(
         def step_for(guess: PyTree) -> PyTree:
             return trees.cast_like(outcome(guess)[1], gradient)
 
-        seen = Seen(wide, count, params, value_fn, step_for)
+        loss = None if value_fn is None else partial(hinting.loss_at, value_fn, all_params, extra)
+        seen = Seen(wide, count, params, loss, step_for)
         step, hint_state = hinting.hinted_step(hinter, state.hint, seen, hint)
         sums = trees.cast_like(outcome(None)[0], state.sums)
         return step, OptimisticState(ticked(state.clock), count, sums, hint_state)

@@ -21,9 +21,8 @@ class HintScore(NamedTuple):
         return cls(*(trees.scalar(0) for _ in cls._fields))
 
     def after(self, hint: PyTree, gradient: PyTree) -> HintScore:
-        lengths, error = trees.norm(hint) * trees.norm(gradient), trees.norm(optax.tree.sub(gradient, hint))
-        cosine = trees.inner(hint, gradient) / jnp.where(lengths > 0, lengths, 1)
-        return HintScore(cosine, error, self.total_squared_hint_error + error**2)
+        error = trees.norm(optax.tree.sub(gradient, hint))
+        return HintScore(trees.cosine(hint, gradient), error, self.total_squared_hint_error + error**2)
 
 
 class Ledger(NamedTuple):
@@ -46,7 +45,7 @@ class Ledger(NamedTuple):
         """Charge the pending step with `gradient`. `step` is the next, and `ends` says if the block does."""
         block_gradient = optax.tree.add(self.block_gradient, gradient)
         norms = self.finished_norms + trees.norm(block_gradient)
-        reach = jnp.maximum(self.reach, trees.norm(self.step)) if radius is None else trees.scalar(radius)
+        reach = jnp.maximum(self.reach, trees.norm(self.step) if radius is None else trees.scalar(radius))
         return Ledger(
             trees.cast_like(step, self.step),
             optax.tree.where(ends, trees.zeros(block_gradient), block_gradient),
@@ -73,7 +72,8 @@ def diagnostics(state: optax.OptState) -> dict[str, Array]:
 
     - `linear_loss`: the sum of <g_n, Delta_n>.
     - `comparator_loss`: the sum of <g_n, u_n>. Pass u_n to every `update` as `comparator=`, or to none:
-      it is then each block's best step in hindsight within `radius`, or within the longest step so far.
+      it is then each block's best step in hindsight within the largest `radius` so far, or with no
+      radius, within the longest step so far.
     - `regret`: their difference.
 
     Args:
