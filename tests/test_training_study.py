@@ -333,3 +333,22 @@ def test_a_study_is_saved_and_drawn_with_its_names_as_text(made_up, tmp_path):
     ax = loaded.plot(baseline="a", ax=Figure().subplots())
     assert [label.get_text() for label in ax.get_legend().texts] == ["a", r" _\$b\$ é"]
     np.testing.assert_allclose(ax.lines[1].get_ydata(), 2 * (finals[1, 1] - finals[0, 2]).mean())
+
+
+def test_look_ahead_trains_under_a_mask_and_multi_steps():
+    def make(rate):
+        looking = optim.optimistic_ogd(rate, optim.hints.LookAhead())
+        return optax.MultiSteps(
+            optax.partition({"on": looking, "off": optax.set_to_zero()}, ["on", "off"]), 1
+        )
+
+    training = train(
+        lambda params, _: (params[0] - params[1]) ** 2,
+        lambda _: [4.0, 3.0],
+        [0.0, 0.0],
+        {"masked": make},
+        rates=[0.25],
+        steps=2,
+        seeds=1,
+    )
+    assert training.data.loss.values.ravel().tolist() == [1, 0.25**2]

@@ -13,6 +13,7 @@ import pytest
 from ftpl_jax import optim
 from ftpl_jax.training import Training, command, published_optimizer
 from ftpl_jax.training.extra import needs_extra
+from ftpl_jax.training.presets import DIFFERENCES
 
 SMALL = "--layers 1 --width 8 --context 8 --batch 4 --steps 30 --seeds 2 --held-out 4 --rates 0.001 0.03"
 
@@ -40,6 +41,18 @@ def test_the_published_optimizer_ramps_clips_scales_and_skips():
     np.testing.assert_allclose(scaled, -ramp * np.insert(scales, 10, 0), rtol=1e-4)
 
 
+def test_the_published_optimizer_clips_a_gradient_whose_square_overflows():
+    optimizer = published_optimizer(0.5, None, 5, scaled=False)
+    step, _ = jax.jit(optimizer.update)(np.float32([3e19, -4e19]), optimizer.init(np.zeros(2, np.float32)))
+    np.testing.assert_allclose(step, [-0.5, 0.5], rtol=1e-4)
+
+
+def test_the_help_says_how_the_published_preset_differs():
+    parser = argparse.ArgumentParser()
+    command.add_arguments(parser)
+    assert DIFFERENCES in " ".join(parser.format_help().split())
+
+
 @pytest.mark.slow
 def test_the_command_writes_the_table_and_keeps_other_output(tmp_path, capsys):
     hints_command(tmp_path, f"{SMALL} --rows 4 5")
@@ -48,7 +61,8 @@ def test_the_command_writes_the_table_and_keeps_other_output(tmp_path, capsys):
     assert (table.rate == 0.03).all() and (table.held_out < np.log(256) - 1).all()
     adam, hinted = data.held_out.sel(rate=0.03).values
     np.testing.assert_allclose(table.held_out_minus_adam, [0, *[(hinted - adam).mean()] * 2], atol=1e-6)
-    assert "Seeds: 2. Layers: 1, of width 8. Steps: 30" in capsys.readouterr().out
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "Seeds: 2. Layers: 1, of width 8. Steps: 30" in printed and DIFFERENCES in printed
     assert all((tmp_path / f"hints-{plot}.png").read_bytes()[1:4] == b"PNG" for plot in ("loss", "cosine"))
 
     before = (tmp_path / "hints.csv").read_bytes()

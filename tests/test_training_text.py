@@ -88,6 +88,24 @@ def test_a_data_set_streams_its_split_and_field(tmp_path, monkeypatch):
         next(text.dataset(str(folder)))
 
 
+def test_a_data_set_that_needs_a_script_is_explained(tmp_path, monkeypatch):
+    monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
+    (folder := tmp_path / "pile").mkdir()
+    (folder / "pile.py").touch()
+    with pytest.raises(ValueError, match=r"pile needs a loading script.*--text"):
+        next(text.dataset(str(folder)))
+
+
+def test_a_stream_that_breaks_is_named(monkeypatch):
+    def rows(*arguments, **options):
+        yield {"text": "first"}
+        raise EOFError("the file ends early")
+
+    monkeypatch.setattr("datasets.load_dataset", rows)
+    with pytest.raises(OSError, match="books cannot be read: the file ends early"):
+        list(text.dataset("books"))
+
+
 def test_an_endless_stream_is_read_up_to_the_limit():
     assert Corpus.of(map(str, count(8)), limit=6).tokens.tobytes() == b"8\x009\x0010"
 

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from ftpl_jax.training.presets import PRESETS, ROWS, TOKENIZERS
+from ftpl_jax.training.presets import DIFFERENCES, PRESETS, ROWS, TOKENIZERS
 
 _SIZES = {
     "steps": "batches to train on",
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     sizes = parser.add_argument_group("set-up", "Each option replaces the preset's value; tiny's is shown.")
     tiny = PRESETS["tiny"]
-    sizes.add_argument("--preset", choices=PRESETS, default="tiny", help="(tiny)")
+    sizes.add_argument("--preset", choices=PRESETS, default="tiny", help=f"(tiny) {DIFFERENCES}")
     sizes.add_argument("--tokenizer", choices=TOKENIZERS, help=f"gpt2 is downloaded ({tiny.tokenizer})")
     sizes.add_argument("--rows", nargs="+", choices=ROWS, metavar="ROW", help=f"({' '.join(ROWS)})")
     rates = " ".join(map(str, tiny.rates))

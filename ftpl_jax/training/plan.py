@@ -12,6 +12,7 @@ from jax import Array
 from ftpl_jax import checks
 from ftpl_jax.components import PyTree
 from ftpl_jax.fingerprints import as_numpy, digest_of_arrays, joined
+from ftpl_jax.optim.conversion import transformation
 from ftpl_jax.tracing import program_of
 from ftpl_jax.training import steps
 from ftpl_jax.training.steps import Carry, Loss, Maker
@@ -44,9 +45,8 @@ class Plan:
         """The shapes of one run's parameters and state, for each optimizer."""
 
         def state(name: str, params: PyTree, rate: Array, seed: Array) -> optax.OptState:
-            made = self.optimizers[name](rate)
-            checks.instance(
-                f"optimizers[{name!r}](rate)", made, optax.GradientTransformation, "optax.adam(rate)"
+            made = transformation(
+                f"optimizers[{name!r}](rate)", self.optimizers[name](rate), "optax.adam(rate)"
             )
             return steps.initial_state(lambda _: made, self.key, params, rate, seed)
 

@@ -6,6 +6,12 @@ from types import MappingProxyType
 
 TOKENIZERS = ("bytes", "gpt2")
 ROWS = (*"123456789", "look-ahead", "unscaled")
+DIFFERENCES = (
+    "The paper's losses cannot be compared with these, even under the preset 'published', which has its "
+    "sizes. The paper's code has an untied output head (163 million parameters, against 124 million), "
+    "cuts or pads each document to one window (here they are joined), computes in mixed float16 "
+    "(here float32), and starts from Equinox's default weights (here from GPT-2's scheme)."
+)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from jax import Array, lax
 from ftpl_jax.components import PyTree
 from ftpl_jax.fingerprints import is_key
 from ftpl_jax.optim import trees
-from ftpl_jax.optim.conversion import Stream
+from ftpl_jax.optim.conversion import Stream, transformation
 from ftpl_jax.optim.scores import measurements
 
 Loss = Callable[[PyTree, PyTree], Array]
@@ -59,8 +59,11 @@ def initial_state(make: Maker, key: Array, params: PyTree, rate: Array, seed: Ar
 def updated(
     loss: Loss, make: Maker, batch: PyTree, carry: Carry, rate: Array, value: Array, gradient: PyTree
 ) -> Carry:
-    updates, state = optax.with_extra_args_support(make(rate)).update(
-        gradient, carry.state, carry.params, value=value, grad=gradient, value_fn=lambda at: loss(at, batch)
+    def value_fn(point: PyTree) -> Array:
+        return loss(trees.unmasked(point, carry.params), batch)
+
+    updates, state = transformation("optimizer", make(rate), "optax.adam(rate)").update(
+        gradient, carry.state, carry.params, value=value, grad=gradient, value_fn=value_fn
     )
     return Carry(optax.apply_updates(carry.params, updates), state)
 

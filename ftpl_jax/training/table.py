@@ -1,5 +1,6 @@
 """The table in Mezger, "Predictive Hints in Optimistic Online Learning for Better Optimizers" (2024)."""
 
+import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -11,13 +12,13 @@ import pandas as pd
 from jax.typing import ArrayLike
 
 from ftpl_jax import checks
-from ftpl_jax.optim import hints, o2nc, oftrl
+from ftpl_jax.optim import hints, o2nc, oftrl, trees
 from ftpl_jax.results.display import as_table
 from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.training.corpus import Corpus
 from ftpl_jax.training.gpt import GPT2
 from ftpl_jax.training.outcome import Training, columns, shown
-from ftpl_jax.training.presets import PRESETS, Preset
+from ftpl_jax.training.presets import DIFFERENCES, PRESETS, Preset
 from ftpl_jax.training.study import checked_rates, train
 
 
@@ -62,7 +63,9 @@ def published_optimizer(
     ramps = [optax.linear_schedule(0.0, 1.0, warm_up), optax.linear_schedule(1.0, 0.0, steps - warm_up)]
     shape = optax.join_schedules(ramps, [warm_up])
     learner = oftrl(lambda count: rate * shape(count), hint, diagnostics=hint is not None)
-    clipped = optax.chain(optax.clip_by_global_norm(10), o2nc(learner) if scaled else learner)
+    # `optax.clip_by_global_norm` turns a gradient whose square overflows into 0.
+    clip = optax.stateless(lambda gradient, _: trees.clipped(gradient, 10))
+    clipped = optax.chain(clip, o2nc(learner) if scaled else learner)
     return optax.apply_if_finite(clipped, max_consecutive_errors=steps)
 
 
@@ -134,6 +137,7 @@ class HintTable:
             f"{preset.width}. Steps: {preset.steps:,}, of {preset.batch} x {preset.context} {unit}s "
             f"out of {self.tokens:,}.\n"
             "Published: smoothed nats per token in one run of the 12-layer GPT-2 on the Pile (Mezger, 2024)."
+            f"\n{textwrap.fill(DIFFERENCES, width=100)}"
         )
 
 

@@ -44,16 +44,30 @@ def dataset(name: str, subset: str | None = None, split: str = "train", field: s
     """The documents of a Hugging Face data set, streamed.
 
     Args:
-        name: Its name on the Hub, or a folder of data files.
+        name: Its name on the Hub, or a folder of data files. One that needs a script is refused.
         subset: Its configuration, if it has several.
         split: The split to read.
         field: The column of the text.
     """
+    for number, row in enumerate(_rows(name, subset, split), 1):
+        yield _text_of(row, field, f"{name}, row {number}")
+
+
+def _rows(name: str, subset: str | None, split: str) -> Iterator[Any]:
     with needs_extra():
         from datasets import load_dataset
 
-    for number, row in enumerate(load_dataset(name, subset, split=split, streaming=True), 1):
-        yield _text_of(row, field, f"{name}, row {number}")
+    try:
+        yield from load_dataset(name, subset, split=split, streaming=True)
+    except OSError, ValueError:
+        raise  # these say what is missing or wrong
+    except Exception as error:  # each file format and the Hub's client have errors of their own
+        if "scripts are no longer supported" in str(error):
+            raise ValueError(
+                f"{name} needs a loading script, which the datasets library does not run; name a copy "
+                "made of data files, or download its files and read them with --text or text.files"
+            ) from error
+        raise OSError(f"{name} cannot be read: {error}") from error
 
 
 def _file(path: Path, field: str) -> Iterator[str]:
