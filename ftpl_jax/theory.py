@@ -65,6 +65,15 @@ def tuned_rate(
 
 
 @_of_sizes
+def finite_rate(rounds: Numbers, lipschitz: Numbers, curvature: Numbers, noise_cost: Numbers) -> Array:
+    """`sqrt(2 W / (C T)) / L`, which minimises `finite_bound` with an exact oracle.
+
+    For exponential noise on n experts it is `sqrt(ln(n) / T) / L`.
+    """
+    return jnp.sqrt(2 * noise_cost / (curvature * rounds)) / lipschitz
+
+
+@_of_sizes
 def sn_rate(rounds: int, dim: int, lipschitz: Numbers) -> Numbers:
     """`1 / (L sqrt(125 d T))`, which minimises `sn_bound` with an exact oracle."""
     return 1 / (lipschitz * math.sqrt(125 * dim * rounds))
@@ -119,6 +128,40 @@ def derived_bound(
     curvatures = density * (np.sum(np.multiply(lipschitz, np.sqrt(eta * widths))) * shares) ** 2
     inexact = np.sqrt(2 * curvatures * gap).sum() + gap * rounds * optimistic
     return float(curvatures.sum() / 2 + reach * np.sum(widths / eta) + inexact)
+
+
+@_of_sizes
+def finite_bound(
+    rounds: int,
+    eta: float,
+    lipschitz: float,
+    curvature: float,
+    noise_cost: float,
+    *,
+    gap: float = 0,
+    guess_errors: Numbers = None,
+) -> float:
+    """FTPL and OFTPL on a finite set, by its geometry: `eta C L^2 T / 2 + W / eta` with an exact oracle.
+
+    docs/theory.md defines C and W, and has the proof. A result's settings hold both.
+
+    Args:
+        rounds: The horizon.
+        eta: The rate, the same in every coordinate.
+        lipschitz: One round's constant.
+        curvature: C, which is 2 for exponential noise on n experts.
+        noise_cost: W, which is ln n there.
+        gap: The oracle's mean gap, as in `derived_bound`.
+        guess_errors: For OFTPL, as in `derived_bound`.
+
+    Example:
+        >>> round(fj.theory.finite_bound(100, eta=0.2, lipschitz=1, curvature=2, noise_cost=4), 6)
+        40.0
+    """
+    # The two proofs differ only in these two constants.
+    return derived_bound(
+        rounds, eta, [1], lipschitz, density=curvature, reach=noise_cost, gap=gap, guess_errors=guess_errors
+    )
 
 
 @_of_sizes

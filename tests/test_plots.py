@@ -12,7 +12,10 @@ import pytest
 from matplotlib.figure import Figure
 
 import ftpl_jax as fj
+from ftpl_jax.results.stamps import Stamp
 from ftpl_jax.simulation.oracle_benchmark import OracleScore
+from ftpl_jax.studies import figures
+from ftpl_jax.studies.records import Record
 
 MARKUP = "<b>&$x_$</b>"
 ONE = fj.Result(
@@ -111,6 +114,37 @@ def test_bounds_hide_no_negative_regret(shift, scale):
     assert ax.get_yscale() == scale
     assert ax.get_ylim()[0] <= result.curve.mean.min()
     np.testing.assert_allclose(ax.lines[-1].get_ydata(), [0.5, 1])  # L D T / 8
+
+
+def study_figure(result):
+    stamp = Stamp(0, "one", {}, [], {}, 3, None)
+    record = Record(stamp, result, {})
+    (figure,) = figures.bounds([record])
+    return figure.axes[0]
+
+
+@pytest.mark.parametrize(
+    "known",
+    [{"sampled_range": 1.0}, {"sampled_range": 9.0, "loss_range": 1.0}, {"l1_diameter": 1.0}],
+    ids=["sampled", "stated", "old-file"],
+)
+@pytest.mark.parametrize(
+    "plot",
+    [lambda r: r.plot(bounds=True), lambda r: fj.Comparison({"one": r}).plot(bounds=True), study_figure],
+    ids=["result", "comparison", "study"],
+)
+def test_no_bound_is_drawn_above_what_the_losses_allow(plot, known):
+    ftpl = {"learner": "FTPL", "noise": "Exponential", "density": 1, "reach": 1, "oracle": "Grid"}
+    line = {"domain": "Finite", "dim": 1, "widths": 1, "lipschitz": 1, "adaptive": False}
+    result = dataclasses.replace(ONE, settings=ftpl | line | {"eta": 0.5, "constant_rate": True} | known)
+    derived, looser = result.bounds().values()
+    np.testing.assert_allclose(derived, [2.5, 3])
+    assert (looser > 100).all()
+    ax = plot(result)
+    _, drawn = ax.lines
+    np.testing.assert_allclose(drawn.get_ydata(), [np.nan, 3])
+    assert ax.get_yscale() == "log"
+    assert 4 < ax.get_ylim()[1] < 100
 
 
 def test_a_sweep_is_drawn_in_the_order_of_its_setting():

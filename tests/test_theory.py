@@ -2,10 +2,11 @@
 
 import itertools
 
+import jax
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.optimize import minimize
-from scipy.stats import binom
 
 import ftpl_jax as fj
 from ftpl_jax import theory
@@ -16,6 +17,16 @@ SQUARE = {"dim": 2, "domain": "Box", "widths": 2.0, "slopes": 1.0, "l1_diameter"
 SETTING = fj.Problem(lambda x, z: x @ z, fj.Box(-1, 1, dim=2), np.ones((100, 2)), lipschitz=3).setting
 DERIVED, SN = "derived bound", "Suggala and Netrapalli's bound"
 EXACT = fj.Audit(np.array([9, 70]), np.array([50, 50]), *np.zeros((2, 4, 2)), np.ones((4, 2)))
+FINITE = "bound for a finite set"
+LAWS = {
+    "Exponential": stats.expon(),
+    "Uniform": stats.uniform(),
+    "CentredUniform": stats.uniform(-0.5),
+    "Laplace": stats.laplace(),
+    "Logistic": stats.logistic(),
+    "Gaussian": stats.norm(),
+}
+PAIRS = np.array([a + b for a, b in itertools.combinations(np.eye(8), 2)])
 
 
 def bounds_of(learner, audit=EXACT, lipschitz=None, **changes):
@@ -61,7 +72,7 @@ def test_the_worst_linear_regret_is_the_worst_of_all_sequences():
 @pytest.mark.parametrize("rounds", [1, 2, 7, 100])
 def test_the_regret_against_random_signs_is_the_binomial_sum(rounds):
     heads = np.arange(rounds + 1)
-    walk = binom.pmf(heads, rounds, 0.5) @ np.abs(2 * heads - rounds)
+    walk = stats.binom.pmf(heads, rounds, 0.5) @ np.abs(2 * heads - rounds)
     assert theory.random_signs_regret(rounds, 3, 2, 5) == pytest.approx(15 * walk)
 
 
@@ -83,10 +94,101 @@ def test_ftpls_bounds_take_in_the_audit():
 
 def test_hedges_bound_allows_for_its_grid():
     expected = 12**2 * 0.1 * MARKS / 8 + 12 + 20 * np.log(MARKS) + 12 * MARKS / 512
-    np.testing.assert_allclose(bounds_of(fj.Hedge(0.1), None)["Hedge's bound"], expected)
+    np.testing.assert_allclose(bounds_of(fj.Hedge(0.1, points=256), None)["Hedge's bound"], expected)
     experts = bounds_of(fj.Hedge(0.1, loss_range=1), None, domain="Finite", actions=5)
     np.testing.assert_allclose(experts.pop("Hedge's bound"), 0.1 * MARKS / 8 + 10 * np.log(5))
     assert not experts
+
+
+def test_hedges_bound_needs_no_caveat_where_its_law_was_summed():
+    settings = {"learner": "Hedge", "lipschitz": 3.0, "eta": 0.1, "constant_rate": True} | SQUARE
+    assert upper(bounds(settings | {"method": "law"}, MARKS, None)) == ["Hedge's bound"]
+    assert upper(bounds(settings, MARKS, None)) == ["Hedge's bound, if the sampler is exact"]
+
+
+def on_members(learner, members, rounds=100):
+    """The settings of a run with linear losses on a finite set, with L = 1."""
+    domain = fj.Finite(members)
+    setting = fj.Problem(lambda x, z: x @ z, domain, np.ones((rounds, domain.dim)), lipschitz=1).setting
+    shape = {"domain": "Finite", "dim": domain.dim, "widths": np.ptp(members, axis=0), "adaptive": False}
+    return {"learner": type(learner).__name__, "lipschitz": 1.0} | shape | learner.describe(setting)
+
+
+def test_experts_get_kalai_and_vempalas_rate_and_its_bound():
+    settings = on_members(fj.FTPL(), np.eye(100))
+    assert settings["eta"] == pytest.approx(np.sqrt(np.log(100) / 100))
+    exact = bounds(settings, MARKS, EXACT)[FINITE]
+    assert exact[-1] == pytest.approx(2 * np.sqrt(100 * np.log(100)))
+    rough = bounds(settings, MARKS, fj.Audit(**vars(EXACT) | {"gaps": np.full((4, 2), 0.5)}))[FINITE]
+    np.testing.assert_allclose(rough - exact, MARKS * np.sqrt(2 * settings["eta"]), rtol=1e-6)
+    assert on_members(fj.OFTPL(), np.eye(100))["eta"] == pytest.approx(np.sqrt(np.log(100)))
+    optimistic = bounds(on_members(fj.OFTPL(1.0), np.eye(100)), MARKS, EXACT)[FINITE]
+    np.testing.assert_allclose(optimistic, 4 * MARKS + np.log(100), rtol=1e-6)
+
+
+def test_a_result_stored_without_the_geometry_keeps_its_other_bounds():
+    settings = on_members(fj.FTPL(), np.eye(100))
+    del settings["curvature"], settings["noise_cost"]
+    assert upper(bounds(settings, MARKS, EXACT)) == [DERIVED, SN]
+
+
+def test_a_finite_set_keeps_the_derived_rate_where_that_is_no_worse():
+    corners = np.array(list(itertools.product([0, 1], repeat=3)))
+    curves = bounds(on_members(fj.FTPL(0.1), corners), MARKS, EXACT)
+    np.testing.assert_allclose(curves[FINITE], curves[DERIVED], rtol=1e-6)
+    widths = np.array([1, 1000, 1])
+    rates = on_members(fj.FTPL(), corners * widths)["eta"]
+    np.testing.assert_allclose(rates, theory.tuned_rate(100, widths, 1), rtol=1e-6)
+
+
+def test_a_law_that_changes_its_draws_does_not_inherit_the_finite_bound():
+    class Doubled(fj.noise.Exponential):
+        density, reach = 0.5, 2.0
+
+        def quantile(self, levels):
+            return 2 * super().quantile(levels)
+
+    assert upper(bounds(on_members(fj.FTPL(noise=Doubled()), np.eye(100)), MARKS, EXACT)) == [DERIVED]
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_each_upper_tail_matches_quadrature(name):
+    noise = getattr(fj.noise, name)()
+    law = LAWS[name]
+    assert noise.mean == law.mean()
+    for share in (0.01, 0.3, 0.7, 1.0):
+        draws = law.isf(share * (np.arange(100_000) + 0.5) / 100_000)
+        truth = law.pdf(draws).max(), share * np.maximum(draws, 0).mean()
+        np.testing.assert_allclose(noise.upper_tail(share), truth, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", LAWS)
+@pytest.mark.parametrize("members", [np.eye(8), 3 * PAIRS - 5], ids=["experts", "pairs"])
+def test_the_finite_bound_holds_on_hard_sequences_and_is_near_them(members, name):
+    rounds = 1000
+    settings = on_members(fj.FTPL(noise=getattr(fj.noise, name)()), members, rounds)
+    sigmas = LAWS[name].rvs((20_000, 8), random_state=0) / settings["eta"]
+
+    def mean_play(total):
+        return members[((total - sigmas) @ members.T).argmin(1)].mean(0)
+
+    # Two halves take turns to lose, so the leader is always wrong. Then one action pulls away.
+    turn = np.repeat([1.0, -1.0], 4)
+    two_turns = (mean_play(0 * turn) - mean_play(turn)) @ turn
+    away = np.where(members[0] > members.min(), -1.0, 1.0)
+    stride = 4  # each round's loss stands for the next three, which are a little lower
+    falls = stride * np.array([(mean_play(t * away) - members[0]) @ away for t in range(0, 60, stride)])
+    regret = (rounds - 60) / 2 * two_turns + falls.sum()
+    bound = bounds(settings, np.array([rounds]), EXACT)[FINITE][0]
+    assert bound / 2 < regret < bound
+
+
+def test_gumbel_noise_gives_no_action_when_the_past_is_nan():
+    problem = fj.Problem(lambda x, z: x @ z, fj.Finite(np.eye(2)), np.ones((2, 2)))
+    learner = fj.FTPL(1.0, noise=fj.noise.Gumbel())
+    key = jax.random.key(0)
+    past = fj.History.empty(problem).plus(np.full(2, np.nan))
+    assert np.isnan(learner.act(learner.init(problem.setting, key), past, key)[0]).all()
 
 
 def test_no_bound_is_given_whose_conditions_fail():

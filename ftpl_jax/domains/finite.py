@@ -54,6 +54,22 @@ class Finite(Domain):
     def reach(self) -> Array:
         return jnp.linalg.norm(self.members - self.middle[:, None], axis=0).max()
 
+    @property
+    def masses(self) -> Array:
+        """For each action, the sum of its coordinates' heights above their least values in the set."""
+        return self._heights.sum(0)
+
+    @property
+    def most_differences(self) -> Array:
+        """An upper bound on the number of coordinates in which two actions differ."""
+        raised = self._heights > 0
+        return jnp.minimum(raised.any(1).sum(), 2 * raised.sum(0).max())
+
+    @property
+    def _heights(self) -> Array:
+        members = jnp.asarray(self.members)
+        return members - members.min(1, keepdims=True)
+
     def project(self, points: Array) -> Array:
         points = lax.stop_gradient(jnp.asarray(points))
         if self.dim <= _FEW_COORDINATES:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ftpl_jax import checks, theory
+from ftpl_jax.compiler import brief, jit
 from ftpl_jax.components import PyTree, static
 from ftpl_jax.cumulative import History, Objective, Past
 from ftpl_jax.cumulative.compensated import RunningSum
@@ -18,6 +19,7 @@ from ftpl_jax.learners.leaders import Leader, LeaderInfo
 from ftpl_jax.learners.noise import Exponential, Gumbel, Noise
 from ftpl_jax.learners.rates import Pace, Rated
 from ftpl_jax.losses import RoundLoss
+from ftpl_jax.oracles import Minimum
 from ftpl_jax.oracles.descent import finite_or_worst, where
 from ftpl_jax.setting import Setting
 
@@ -46,7 +48,8 @@ class FTPL(Rated, Leader):
 
     Args:
         eta: The noise's rate, so a larger eta is less noise. A number; "theory", the default, which is
-            `sqrt(2 / (d T)) / L` on a cube; "sn"; "agh"; "anytime"; or a function of the round.
+            `sqrt(2 / (d T)) / L` on a cube and `sqrt(ln(n) / T) / L` on n experts; "sn"; "agh"; "anytime";
+            or a function of the round.
         noise: The law of sigma.
         oracle: The search for the minimum. With None, `simulate` chooses its effort.
         resample: Draw sigma afresh each round. One sigma per seed is unsafe against adaptive adversaries.
@@ -91,7 +94,13 @@ class FTPL(Rated, Leader):
             name = type(noise).__name__
             raise ValueError(f"a rate from theory needs {name}'s density and reach; or give eta")
         lipschitz = setting.lipschitz * setting.slopes
-        return theory.tuned_rate(rounds, domain.widths, lipschitz, noise.density, noise.reach)
+        rates = theory.tuned_rate(rounds, domain.widths, lipschitz, noise.density, noise.reach)
+        if not (finite := self._finite_constants(domain)):
+            return rates
+        rate = theory.finite_rate(rounds, setting.lipschitz, **finite)
+        # At its tuned rate, each bound is twice its term for the noise.
+        is_lower = finite["noise_cost"] / rate < noise.reach * jnp.sum(domain.widths / rates)
+        return jnp.where(is_lower, rate, rates)
 
     def init(self, setting: Setting, key: Array) -> PerturbedState:
         kept = None if self.resample else self.noise.sample(key, self._draws(setting.domain))
@@ -111,8 +120,9 @@ class FTPL(Rated, Leader):
         if isinstance(self.noise, Gumbel) and isinstance(domain, Finite):
             members = jnp.asarray(domain.members)
             values = finite_or_worst(objective.evaluate(members, "values")[0] - sigma)
-            return domain.unflatten(members[:, values.argmin()]), LeaderInfo(sigma, values.min())
-        leader = self.search.solve_from(state.last_point, objective, sigma, oracle_key)
+            leader = Minimum.found(domain, members[:, values.argmin()], values.min())
+        else:
+            leader = self.search.solve_from(state.last_point, objective, sigma, oracle_key)
         return leader.point, LeaderInfo(sigma, leader.value)
 
     def update(self, state: PerturbedState, action: PyTree, round_loss: RoundLoss) -> PerturbedState:
@@ -124,12 +134,22 @@ class FTPL(Rated, Leader):
 
     def describe(self, setting: Setting) -> dict[str, Any]:
         noise = {"noise": type(self.noise).__name__, "resample": self.resample} | self._noise_constants
+        noise |= {name: float(value) for name, value in self._finite_constants(setting.domain).items()}
         return super().describe(setting) | noise | ({"restart": self.restart} if self.restart else {})
 
     @property
     def _noise_constants(self) -> dict[str, float]:
         """A law that changes its parent's draws does not inherit these."""
         return {name: getattr(self.noise, name) for name in ("density", "reach") if self.noise.gives(name)}
+
+    def _finite_constants(self, domain: Domain) -> dict[str, Array]:
+        """C and W of `theory.finite_bound`, where it applies."""
+        noise = self.noise
+        if not (isinstance(domain, Finite) and noise.gives("upper_tail") and noise.gives("mean")):
+            return {}
+        if domain.dim == 1:
+            return {}  # the geometry adds nothing to the derived bound
+        return _finite_constants(domain, noise)
 
     def _rounds_remembered(self, t: Array) -> Array:
         return t % self.restart if self.restart else t
@@ -190,6 +210,19 @@ class OFTPL(FTPL):
     def describe(self, setting: Setting) -> dict[str, Any]:
         guess = {"guess": type(self.guess).__name__, "guess_averages_losses": self.guess.averages_losses}
         return super().describe(setting) | guess
+
+
+@jit
+@brief
+def _finite_constants(domain: Finite, noise: Noise) -> dict[str, Array]:
+    masses = domain.masses
+    total_width = domain.widths.sum()
+    share = jnp.where(total_width > 0, jnp.minimum(masses.max() / total_width, 1), 1)
+    density, reach = noise.upper_tail(share)
+    return {
+        "curvature": domain.most_differences * total_width * density,
+        "noise_cost": total_width * reach - jnp.min(noise.mean * masses),
+    }
 
 
 def _one() -> RunningSum:

@@ -29,6 +29,28 @@ def bounds(
     return {label + ", L estimated" * run.estimated: curve for label, curve in curves.items()}
 
 
+def worth_drawing(curves: Curves, settings: Mapping[str, Any], checkpoints: np.ndarray) -> Curves:
+    """The curves with NaN wherever they exceed t times the loss's range, as no regret can.
+
+    A curve that is above it everywhere is left out.
+    """
+    ceiling = _loss_range(settings) * np.asarray(checkpoints)
+    return {
+        label: np.where(curve <= ceiling, curve, np.nan)
+        for label, curve in curves.items()
+        if (curve <= ceiling).any()
+    }
+
+
+def _loss_range(settings: Mapping[str, Any]) -> float:
+    """The least that is known of one round's range."""
+    ranges = [settings.get("sampled_range"), settings.get("loss_range")]
+    if settings.get("lipschitz") and "l1_diameter" in settings:
+        ranges.append(settings["lipschitz"] * settings["l1_diameter"])
+    # A sample that met no change in the loss says nothing about its range.
+    return min((size for size in ranges if size is not None and size > 0), default=np.inf)
+
+
 class _Run:
     def __init__(self, settings: Mapping[str, Any], checkpoints: np.ndarray, lipschitz: float | None) -> None:
         self.settings, self.checkpoints, self.learner = settings, checkpoints, settings["learner"]
@@ -79,6 +101,7 @@ class _Run:
 
     def _perturbed(self, gaps: np.ndarray, alpha: float, beta: float) -> Curves:
         settings, eta, lipschitz = self.settings, self.settings["eta"], self.lipschitz
+        guess_errors = 2 * lipschitz if self.learner == "OFTPL" else None
         derived = partial(
             theory.derived_bound,
             eta=eta,
@@ -86,12 +109,19 @@ class _Run:
             lipschitz=lipschitz * self._slopes,
             density=settings["density"],
             reach=settings["reach"],
-            guess_errors=2 * lipschitz if self.learner == "OFTPL" else None,
+            guess_errors=guess_errors,
         )
-        spans = zip(self.checkpoints, gaps, strict=True)
-        curves = {
-            "derived bound": np.array([self._restarted(partial(derived, gap=gap), t) for t, gap in spans])
-        }
+        curves = {"derived bound": self._curve_with_gaps(derived, gaps)}
+        if "curvature" in settings and np.ndim(eta) == 0:
+            finite = partial(
+                theory.finite_bound,
+                eta=eta,
+                lipschitz=lipschitz,
+                curvature=settings["curvature"],
+                noise_cost=settings["noise_cost"],
+                guess_errors=guess_errors,
+            )
+            curves["bound for a finite set"] = self._curve_with_gaps(finite, gaps)
         if (self.learner, settings["noise"]) == ("FTPL", "Exponential") and np.ndim(eta) == 0:
             curves["Suggala and Netrapalli's bound"] = self._curve(
                 lambda t: theory.sn_bound(t, eta, self.dim, self.widths.max(), lipschitz, alpha, beta)
@@ -112,10 +142,15 @@ class _Run:
         curve = theory.hedge_bound(
             self.checkpoints, eta, self.dim, self.widths.mean(), self.lipschitz, loss_range, side
         )
-        return {"Hedge's bound" + ", if the sampler is exact" * (side == np.inf): curve}
+        exact = "grid_side" in settings or settings.get("method") == "law"
+        return {"Hedge's bound" if exact else "Hedge's bound, if the sampler is exact": curve}
 
     def _curve(self, bound: Callable[[int], float]) -> np.ndarray:
         return np.array([self._restarted(bound, t) for t in self.checkpoints])
+
+    def _curve_with_gaps(self, bound: Callable[..., float], gaps: np.ndarray) -> np.ndarray:
+        spans = zip(self.checkpoints, gaps, strict=True)
+        return np.array([self._restarted(partial(bound, gap=gap), t) for t, gap in spans])
 
     def _restarted(self, bound: Callable[[int], float], rounds: int) -> float:
         """Regret is at most the sum of the regrets between restarts."""

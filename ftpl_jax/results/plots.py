@@ -53,9 +53,11 @@ def bound_curves(
                 linewidth=1,
                 color=_next_style(ax)["color"],
                 linestyle=dashes,
+                marker="_" if np.isfinite(bound).sum() == 1 else "",  # one point makes no line
             )
     ax.set(xscale="log", xlim=(checkpoints[0], max(checkpoints[-1], 2)))
     heights = np.concatenate([np.asarray(line.get_ydata()) for line in ax.lines])
+    heights = heights[~np.isnan(heights)]  # the parts of bounds that are left out
     if heights.min() > 0:
         ax.set_yscale("log")
     else:  # a regret can be negative, and a logarithmic axis would hide that

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ftpl_jax.results import plots
+from ftpl_jax.results.bounds import Curves, worth_drawing
 from ftpl_jax.studies.findings import (
     grouped,
     horizon_series,
@@ -62,10 +63,10 @@ def bounds(records: Sequence[Record]) -> Iterator[Figure]:
         bests = [
             min(own, key=regret_of) for own in grouped(group, lambda record: record.stamp.label).values()
         ]
-        for record in [record for record in bests if _has_bounds(record)][:_MOST_BOUNDED]:
+        for record in [record for record in bests if _drawn_bounds(record)][:_MOST_BOUNDED]:
             result = record.outcome
             ax = plots.regret_curves({_own_name(record): (result.checkpoints, result.curve)}, _axes(), False)
-            plots.bound_curves(result.bounds(), result.checkpoints, ax, False)
+            plots.bound_curves(_drawn_bounds(record), result.checkpoints, ax, False)
             yield _titled(ax, title)
 
 
@@ -141,11 +142,12 @@ def _fewer(group: list[Record]) -> list[Record]:
     return [record for record in group if record in kept]
 
 
-def _has_bounds(record: Record) -> bool:
+def _drawn_bounds(record: Record) -> Curves:
+    result = record.outcome
     try:
-        return bool(record.outcome.bounds())
+        return worth_drawing(result.bounds(), result.settings, result.checkpoints)
     except ValueError:
-        return False
+        return {}
 
 
 def _own_name(record: Record) -> str:
