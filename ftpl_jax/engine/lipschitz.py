@@ -40,7 +40,7 @@ def setting_for(problem: Problem, learner: Learner, root: Array) -> Setting:
     slopes = np.max([_steepest_gradient(problem, rows) for rows in sequences], 0)
     if adversary.adaptive:
         provisional = problem.setting._with(lipschitz=float(slopes.max()) or 1.0)
-        arguments = (problem, learner, provisional, History.empty(problem), pilot_key(root))
+        arguments = (problem, learner, provisional, learner.empty_past(provisional), pilot_key(root))
         played = Batched(_played_rows, arguments, _PILOT_SEEDS)(np.arange(_PILOT_SEEDS, dtype=np.uint32))
         for seed in range(_PILOT_SEEDS):
             slopes = np.maximum(slopes, _steepest_gradient(problem, jax.tree.map(itemgetter(seed), played)))
@@ -48,7 +48,7 @@ def setting_for(problem: Problem, learner: Learner, root: Array) -> Setting:
     if estimate == 0:
         raise ValueError(
             "a rate from theory needs a Lipschitz constant, but every sampled gradient is zero or undefined; "
-            "give the learner an eta, or the Problem a lipschitz"
+            "a loss that only jumps has no such constant, so give the learner an eta"
         )
     if np.ptp(widths) == 0 or not (sway := (slopes * widths).max()):
         return problem.setting._with(lipschitz=estimate)
@@ -63,6 +63,8 @@ def lipschitz_source(problem: Problem) -> str:
     """How `setting_for` comes by its constant, in words."""
     if problem.lipschitz is not None:
         return "given"
+    if problem.adversary.one_sequence:
+        return "estimated from sampled gradients, including those of rounds that the learner had not yet met"
     return "estimated from sampled gradients" + (" in a pilot run" if problem.adversary.adaptive else "")
 
 
