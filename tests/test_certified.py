@@ -6,9 +6,13 @@ import numpy as np
 import pytest
 
 import ftpl_jax as fj
+from ftpl_jax.cumulative.sequence import SharedSequence
+from ftpl_jax.engine.lipschitz import lipschitz_source
 from ftpl_jax.oracles import BranchAndBound
+from ftpl_jax.oracles.certify import affordable_proof
 from tests.helpers import CENTRES, assert_near, history_of, simulate, well, wells_problem
 
+DRAWN = fj.adversaries.IID(lambda key: jax.random.uniform(key, minval=-0.6, maxval=-0.5))
 KEY = jax.random.key(0)
 ANGLES = np.linspace(0, 2 * np.pi, 4000)
 SQUARE = np.stack(np.meshgrid(*2 * [np.linspace(-1, 1, 301)]), -1).reshape(-1, 2)
@@ -81,6 +85,105 @@ def test_without_a_rule_only_a_stated_constant_proves_anything():
     for oracle in (BranchAndBound(lipschitz=1), BranchAndBound(smoothness=1)):
         with pytest.raises(ValueError, match="contradicts"):
             fj.minimize(sorted_waves, box, oracle)
+
+
+def step(x):
+    return 1.0 * (jnp.abs(x[0] - 0.3) > 1e-6)
+
+
+@pytest.mark.slow
+def test_a_stated_constant_proves_nothing_false_about_a_step_too_narrow_to_be_sampled():
+    found = fj.minimize(step, fj.Box(-1, 1), lipschitz=0.1)
+    assert found.lower_bound <= found.value == 0
+    assert fj.minimize(lambda x: step(jnp.sort(x)), fj.Box(-1, 1), lipschitz=0.1).lower_bound is None
+
+
+def misclassified(x, z):
+    return 1.0 * (jnp.sort(x)[0] < z)
+
+
+THRESHOLDS = np.random.default_rng(0).uniform(-0.9, 0.9, 50)
+
+
+@pytest.mark.parametrize(
+    "oracle",
+    [BranchAndBound(lipschitz=30), pytest.param(BranchAndBound(smoothness=100), marks=pytest.mark.slow)],
+    ids=["lipschitz", "smoothness"],
+)
+def test_jumps_contradict_a_constant_that_every_gradient_respects(oracle):
+    past = history_of(fj.Problem(misclassified, fj.Box(-1, 1), THRESHOLDS), 64)
+    assert np.isnan(oracle.prove(past, None, fj.Minimum(jnp.ones(1), jnp.zeros(()))).lower_bound)
+
+
+@pytest.mark.parametrize(
+    ("loss", "words"),
+    [
+        (misclassified, "contradicts the stated"),
+        (lambda x, z: step(jnp.sort(x)), "flat wherever"),
+        (lambda x, z: 1 - jnp.cos(jnp.sort(x)[0] - z), None),
+    ],
+    ids=["jumps", "flat", "true"],
+)
+def test_a_runs_proof_uses_a_constant_only_if_single_rounds_bear_it_out(loss, words):
+    problem = fj.Problem(loss, fj.Box(-1, 1), THRESHOLDS)
+    sequence = SharedSequence(problem.setting, THRESHOLDS)
+    proof = affordable_proof(sequence.empty_history(), 50, 1.0, lambda: sequence)
+    assert (proof.prover is None) == (words is not None)
+    assert (words or "the stated Lipschitz constant") in proof.method
+
+
+@pytest.mark.slow
+def test_a_contradicted_constant_costs_a_run_only_its_proof():
+    result = simulate(fj.Problem(misclassified, fj.Box(-1, 1), THRESHOLDS, lipschitz=0.1), fj.OGD(), 2)
+    assert result.comparator.lower_bound is None
+    assert "contradicts the stated Lipschitz constant" in result.proof
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_contradiction_that_only_the_proof_meets_withdraws_the_bound(shared):
+    def pitted(x, z):
+        return jnp.abs(jnp.sort(x)[0] - z) + jnp.where(jnp.abs(x[0] - 0.3) < 5e-4, -5.0, 0.0)
+
+    source = {"data": np.full(4, -0.5)} if shared else {"adversary": DRAWN, "rounds": 4}
+    result = simulate(fj.Problem(pitted, fj.Box(-1, 1), lipschitz=1, **source), fj.OGD(), 2)
+    assert result.comparator.lower_bound is None
+    assert "finds no bound" in result.proof
+
+
+def test_an_estimated_constant_says_when_it_read_later_rounds():
+    assert "had not yet met" in lipschitz_source(wells_problem())
+    assert "had not yet met" not in lipschitz_source(
+        fj.Problem(well, fj.Box(-1, 1), adversary=DRAWN, rounds=4)
+    )
+
+
+@pytest.mark.parametrize(
+    ("oracle", "lipschitz"),
+    [
+        (None, None),
+        pytest.param(BranchAndBound(), None, marks=pytest.mark.slow),
+        pytest.param(fj.oracles.Grid(2), 1, marks=pytest.mark.slow),  # the proof has all the way to go
+    ],
+)
+def test_a_vast_domain_does_not_loosen_the_bracket(oracle, lipschitz):
+    found = fj.minimize(lambda x: jnp.abs(x[0] - 3), fj.Box(-1e10, 1e10), oracle, lipschitz)
+    assert -1e-5 < found.lower_bound <= 0 <= found.value < 1e-5
+
+
+@pytest.mark.slow
+def test_the_bracket_for_a_mix_of_large_forecasts_is_small_beside_the_regret():
+    rng = np.random.default_rng(0)
+    truth = (60000 + rng.normal(0, 100, 200).cumsum()).astype(np.float32)
+    forecasts = (truth[:, None] + rng.normal(0, [100, 200, 300], (200, 3))).astype(np.float32)
+    errors = forecasts.astype(float) - truth[:, None]
+    least = 1 / np.linalg.solve(errors.T @ errors, np.ones(3)).sum()  # its weights are all positive
+    problem = fj.Problem(lambda x, z: (x @ z[0] - z[1]) ** 2, fj.Simplex(3), (forecasts, truth))
+    found = fj.minimize(lambda x: jnp.sum((forecasts @ x - truth) ** 2), problem.domain)
+    assert 0.995 * least < found.lower_bound <= least
+    result = simulate(problem, fj.OGD(1e-6), 2)
+    assert result.comparator.lower_bound <= least
+    assert result.bracket < 0.1 * result.regret.mean
 
 
 def test_the_regrets_interval_takes_in_the_comparators_bracket():

@@ -11,22 +11,29 @@ from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative.objective import Ranges
 from ftpl_jax.cumulative.summation import over_blocks
 from ftpl_jax.cumulative.terms import Terms
-from ftpl_jax.intervals import Interval, arithmetic, enclose
+from ftpl_jax.domains import Simplex
+from ftpl_jax.intervals import Interval, arithmetic, enclose, enclose_at, simplex
 
 _BLOCK = 16
 
 
 @jit
 def ranges_over_boxes(terms: Terms, low: Array, centre: Array, high: Array) -> Ranges:
-    """Boxes and their centres are columns."""
+    """Boxes and their centres are columns. On a simplex, the bounds hold for a box's part in it."""
     block = min(_BLOCK, terms.longest_block)
+    on_simplex = isinstance(terms.loss.domain, Simplex)
 
     def one_term(low: Array, centre: Array, high: Array, z: PyTree, weight: Array) -> tuple[Array, ...]:
         def weighted(x: Array, terms: Terms, z: PyTree, weight: Array) -> Array:
             return weight * terms.loss.at_vector(x, z)
 
-        values, slopes = enclose(weighted, low, high, terms, z, weight)
-        at_centre, _ = enclose(weighted, centre, centre, terms, z, weight)
+        if on_simplex:
+            values, at_centre, slopes = simplex.enclose_on_simplex(
+                weighted, low, centre, high, terms, z, weight
+            )
+        else:
+            values, slopes = enclose(weighted, low, high, terms, z, weight)
+            at_centre = enclose_at(weighted, centre, terms, z, weight)
         # A term with a jump or cusp in the box gives its least value, and leaves the others their slopes.
         tame = jnp.isfinite(slopes.magnitude).all()
         base = Interval(*(jnp.where(tame, end, values.low) for end in at_centre))
@@ -40,5 +47,8 @@ def ranges_over_boxes(terms: Terms, low: Array, centre: Array, high: Array) -> R
         return tuple(part.sum(0) for part in jax.vmap(at_boxes, (-1, 0))(data, weights))
 
     shapes = 3 * [low.shape[1:]] + 2 * [low.shape]
-    least, base, top, *slopes = over_blocks(block_sum, terms, block, *shapes, plain_rounds=block)
-    return Ranges(least, base, Interval(*slopes), top - base)
+    least, *ends = over_blocks(block_sum, terms, block, *shapes, plain_rounds=block)
+    base, slopes = Interval(*ends[:2]), Interval(*ends[2:])
+    if on_simplex:
+        base, slopes = simplex.along_axes(base, slopes, centre)
+    return Ranges(least, base.low, slopes, base.high - base.low)

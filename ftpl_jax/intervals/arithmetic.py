@@ -10,7 +10,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-_LIBRARY_ULPS = 16  # allowed for XLA's exp, log, tanh and the like
+_LIBRARY_ULPS = 16  # allowed for XLA's exp, log, tanh and the like; the worst seen is 3.5, for tanh
+_LOG1P_ULPS_IN_FLOAT64 = 512  # some builds of XLA err by 120 near -0.41
 
 
 class Interval(NamedTuple):
@@ -78,6 +79,11 @@ def at_least(a: Interval, floor: float) -> Interval:
 
 def rising(function: Callable[[Array], Array], a: Interval, scale: float = 0.0) -> Interval:
     return outward(function(a.low), function(a.high), _LIBRARY_ULPS, scale)
+
+
+def log1p(a: Interval) -> Interval:
+    ulps = _LOG1P_ULPS_IN_FLOAT64 if a.low.dtype == jnp.float64 else _LIBRARY_ULPS
+    return outward(jnp.log1p(jnp.maximum(a.low, -1)), jnp.log1p(a.high), ulps)
 
 
 def power(a: Interval, exponent: int) -> Interval:

@@ -1,8 +1,7 @@
 """Runs a function's program on intervals."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +12,7 @@ from ftpl_jax import jaxprs
 from ftpl_jax.components import PyTree
 from ftpl_jax.intervals.arithmetic import Interval, point
 from ftpl_jax.intervals.rules import RULES, Enclosure, Truth
+from ftpl_jax.intervals.undefined import COMPARISONS, allowing_for_nan, flags_of
 
 # These only move entries about, so they act on each end of a range as they do on a value.
 _MOVES = {
@@ -35,38 +35,78 @@ def enclose(
 
     Whatever does not depend on x is taken as the program computes it.
     """
-    program = jax.make_jaxpr(function)(low, *constants)
     box = Enclosure(Interval(low, high), tuple(map(point, jnp.eye(len(low), dtype=low.dtype))))
-    (result,) = jaxprs.run(program, [box, *jax.tree.leaves(constants)], partial(_apply, dim=len(low)))
-    value, slopes = result if isinstance(result, Enclosure) else Enclosure(point(result))
-    stacked = Interval(*map(jnp.stack, zip(*slopes, strict=True))) if slopes else point(jnp.zeros_like(low))
-    return value, stacked
+    return value_and_slopes(_run(function, box, constants), low)
 
 
-def _apply(equation: Any, operands: list[Any], dim: int) -> Sequence[Any]:
-    name, dtype = equation.primitive.name, equation.outvars[0].aval.dtype if equation.outvars else None
-    if not any(isinstance(operand, Enclosure | Truth) for operand in operands):
-        return jaxprs.evaluate(equation, operands)
-    if inner := jaxprs.called(equation):
-        return jaxprs.run(inner, operands, partial(_apply, dim=dim))
-    if name in _MOVES:
-        return _move(equation, operands, dim)
-    if name == "pow" and isinstance(exponent := equation.invars[1], core.Literal) and exponent.val % 1 == 0:
-        return [RULES["integer_pow"](operands[0], y=int(exponent.val))]
-    if name == "convert_element_type":
-        return [_convert(operands[0], dtype, dim)]
-    takes_conditions = name in ("not", "and", "or")
-    on_numbers = [takes_conditions or (name == "select_n" and i == 0) for i in range(len(operands))]
-    if name not in RULES or any(
-        (atom.aval.dtype == bool) != is_condition
-        for atom, is_condition in zip(equation.invars, on_numbers, strict=True)
-    ):
-        raise NoRuleError(name)
-    lifted = [x if is_condition else _lift(x) for x, is_condition in zip(operands, on_numbers, strict=True)]
-    result = RULES[name](*lifted, **equation.params)
-    if name == "select_n" and not result.slopes:  # two constants, but the choice between them varies
-        result = RULES[name](lifted[0], *(_with_slopes(case, dim) for case in lifted[1:]))
-    return [result]
+def enclose_at(function: Callable[..., Array], x: Array, *constants: PyTree) -> Interval:
+    """A range that holds `function(x, *constants)` as it would be without rounding."""
+    return _lift(_run(function, Enclosure(point(x)), constants)).value
+
+
+def value_and_slopes(result: Enclosure | Array, x: Array) -> tuple[Interval, Interval]:
+    """A program's result as its range, and the ranges of its slopes in an array shaped like `x`."""
+    value, slopes, _ = _lift(result)
+    return value, Interval(*map(jnp.stack, zip(*slopes, strict=True))) if slopes else point(jnp.zeros_like(x))
+
+
+class Interpreter(NamedTuple):
+    """Gives each operation of a program its meaning on enclosures."""
+
+    directions: int  # how many slopes a value that varies has
+    watched: frozenset[int]  # the identities of the operations through which NaN is tracked
+
+    @classmethod
+    def of(cls, program: Any, directions: int) -> Interpreter:
+        """Only a comparison of real numbers can hide a NaN, so tracking ends with the last of those."""
+        equations = list(jaxprs.equations(program.jaxpr))
+        while equations and not _compares_reals(equations[-1]):
+            equations.pop()
+        return cls(directions, frozenset(map(id, equations)))
+
+    def apply(self, equation: Any, operands: list[Any]) -> Sequence[Any]:
+        if not any(isinstance(operand, Enclosure | Truth) for operand in operands):
+            return jaxprs.evaluate(equation, operands)
+        if inner := jaxprs.called(equation):
+            return jaxprs.run(inner, operands, self.apply)
+        name = equation.primitive.name
+        if name in _MOVES:
+            return _move(equation, operands, self.directions)
+        if name == "convert_element_type":
+            return [_convert(operands[0], equation.outvars[0].aval.dtype, self.directions)]
+        if name == "pow" and isinstance(power := equation.invars[1], core.Literal) and power.val % 1 == 0:
+            return [self._by_rule(equation, "integer_pow", operands[:1], {"y": int(power.val)})]
+        takes_conditions = name in ("not", "and", "or")
+        conditions = [takes_conditions or (name == "select_n" and i == 0) for i in range(len(operands))]
+        if name not in RULES or [atom.aval.dtype == bool for atom in equation.invars] != conditions:
+            raise NoRuleError(name)
+        lifted = [
+            x if is_condition else _lift(x) for x, is_condition in zip(operands, conditions, strict=True)
+        ]
+        if name == "select_n" and not any(case.slopes for case in lifted[1:]):
+            # Two constants, but the choice between them varies.
+            lifted[1:] = [_with_slopes(case, self.directions) for case in lifted[1:]]
+        return [self._by_rule(equation, name, lifted, equation.params)]
+
+    def _by_rule(
+        self, equation: Any, name: str, operands: list[Any], params: dict[str, Any]
+    ) -> Enclosure | Truth:
+        result = RULES[name](*operands, **params)
+        return allowing_for_nan(name, operands, params, result) if id(equation) in self.watched else result
+
+
+def _run(function: Callable[..., Array], x: Enclosure, constants: PyTree) -> Enclosure | Array:
+    program = jax.make_jaxpr(function)(x.value.low, *constants)
+    interpreter = Interpreter.of(program, len(x.slopes))
+    return jaxprs.run(program, [x, *jax.tree.leaves(constants)], interpreter.apply)[0]
+
+
+def _compares_reals(equation: Any) -> bool:
+    return equation.primitive.name in COMPARISONS and _is_real(equation.invars[0])
+
+
+def _is_real(atom: Any) -> bool:
+    return jnp.issubdtype(atom.aval.dtype, jnp.floating)
 
 
 def _move(equation: Any, operands: list[Any], dim: int) -> list[Any]:
@@ -78,19 +118,21 @@ def _move(equation: Any, operands: list[Any], dim: int) -> list[Any]:
         ends = [jaxprs.evaluate(equation, [end, *operands[1:]]) for end in operands[0]]
         return [Truth(*pair) for pair in zip(*ends, strict=True)]
     # Integer operands are indices.
-    is_data = [jnp.issubdtype(atom.aval.dtype, jnp.floating) for atom in equation.invars]
+    is_data = list(map(_is_real, equation.invars))
     data = [
         _with_slopes(_lift(operand), dim) for operand, moved in zip(operands, is_data, strict=True) if moved
     ]
+    if any(part.flags is not None for part in data):
+        data = [part._replace(flags=flags_of(part)) for part in data]
 
     def on_ends(ends: Sequence[Array], **changed: Any) -> list[Array]:
-        remaining = iter(ends)
+        remaining = (end.astype(equation.outvars[0].aval.dtype) for end in ends)  # flags move as 0 and 1
         filled = [next(remaining) if moved else x for x, moved in zip(operands, is_data, strict=True)]
-        return jaxprs.evaluate(equation, filled, **changed)
+        return [end.astype(ends[0].dtype) for end in jaxprs.evaluate(equation, filled, **changed)]
 
-    low, high, *slopes = zip(*map(jax.tree.leaves, data), strict=True)
-    flat = {"fill_value": 0} if equation.primitive.name == "gather" else {}  # a constant has no slope
-    columns = [on_ends(low), on_ends(high), *(on_ends(ends, **flat) for ends in slopes)]
+    low, high, *others = zip(*map(jax.tree.leaves, data), strict=True)
+    flat = {"fill_value": 0} if equation.primitive.name == "gather" else {}  # a constant has no slope or flag
+    columns = [on_ends(low), on_ends(high), *(on_ends(ends, **flat) for ends in others)]
     return [jax.tree.unflatten(jax.tree.structure(data[0]), ends) for ends in zip(*columns, strict=True)]
 
 

@@ -17,11 +17,19 @@ from ftpl_jax.intervals import arithmetic as ia
 from ftpl_jax.intervals.arithmetic import Interval, point
 
 
+class Flags(NamedTuple):
+    """What a range cannot show about each entry of an array."""
+
+    may_be_nan: Array
+    never_negative: Array  # rounding outwards takes the range of a square below 0
+
+
 class Enclosure(NamedTuple):
     """An array's range over a box, and that of its slope along each coordinate; no slopes for a constant."""
 
     value: Interval
     slopes: tuple[Interval, ...] = ()
+    flags: Flags | None = None
 
 
 class Truth(NamedTuple):
@@ -208,7 +216,7 @@ def _less(a: Enclosure, b: Enclosure) -> Truth:
 
 def _equal(a: Enclosure, b: Enclosure) -> Truth:
     apart = (a.value.high < b.value.low) | (b.value.high < a.value.low)
-    return Truth(jnp.full_like(apart, a is b), apart)  # x == x is how code asks whether x is a number
+    return Truth(jnp.full_like(apart, a is b), apart)  # x == x unless x is NaN, which the flags tell
 
 
 def _not(a: Truth) -> Truth:
@@ -241,9 +249,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "sqrt": _sqrt,
     "rsqrt": lambda a, **_: _power(_sqrt(a), y=-1),
     "expm1": _unary(partial(ia.rising, jnp.expm1), lambda a, _: ia.rising(jnp.exp, a)),
-    "log1p": _unary(
-        lambda a: ia.rising(jnp.log1p, ia.at_least(a, -1)), lambda a, _: ia.reciprocal(ia.add(_one(a), a))
-    ),
+    "log1p": _unary(ia.log1p, lambda a, _: ia.reciprocal(ia.add(_one(a), a))),
     "logistic": _unary(partial(ia.rising, lax.logistic), lambda _, p: ia.multiply(p, _one_minus(p))),
     "tanh": _unary(partial(ia.rising, jnp.tanh), lambda _, t: _one_minus(ia.power(t, 2))),
     "atan": _unary(

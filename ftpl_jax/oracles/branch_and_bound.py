@@ -13,13 +13,14 @@ from ftpl_jax.compiler import jit
 from ftpl_jax.components import static
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.objective import Ranges
-from ftpl_jax.intervals import Interval, NoRuleError, arithmetic
+from ftpl_jax.domains import Domain, Simplex
+from ftpl_jax.intervals import Interval, NoRuleError, arithmetic, simplex
 from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.descent import Probe, Tilted, rounding, safe_widths, tilt, where
 from ftpl_jax.oracles.multistart import MultiStart
+from ftpl_jax.oracles.secants import STATED_ULPS, Claim, fails_for_sum
 
 _KEPT_BATCHES = 64  # how many batches of undecided boxes there is room for
-_STATED_ULPS = 64  # allowed for a loss's rounding, when only a constant is known about it
 
 
 class Boxes(NamedTuple):
@@ -54,7 +55,7 @@ class BranchAndBound(Oracle):
         smoothness: The Lipschitz constant of one round's gradient, in the l2 norm.
         batch: How many boxes are split at once.
 
-    A stated constant is taken on trust, unless a gradient contradicts it: then the bound is NaN.
+    A stated constant is taken on trust, unless a gradient or a secant contradicts it: then the bound is NaN.
 
     Example:
         >>> best = fj.minimize(lambda x: jnp.cos(3 * x[0]), fj.Box(0, 2), fj.oracles.BranchAndBound())
@@ -95,9 +96,12 @@ class BranchAndBound(Oracle):
         domain = objective.domain
         tilted = tilt(objective, sigma)
         typical = jnp.nanmean(jnp.abs(objective.candidates()[1] - found.value))
-        enough = jnp.maximum(self.tolerance, jnp.nan_to_num(rounding(typical), posinf=0))
+        typical = jnp.nan_to_num(typical, posinf=0)
 
         def unfinished(search: _Search) -> Array:
+            # On a vast domain the typical rise dwarfs everything near the minimum.
+            scale = jnp.minimum(typical, jnp.maximum(jnp.abs(search.value), 1))
+            enough = jnp.maximum(self.tolerance, rounding(scale))
             lowest = search.boxes.bounds[0]
             is_open = search.value - lowest > jnp.maximum(enough, 3 * search.resolution)
             return is_open & (lowest < search.forgotten) & (search.spent < self.boxes)
@@ -117,15 +121,17 @@ class BranchAndBound(Oracle):
             forgotten = jnp.minimum(search.forgotten, boxes.bounds[order[-self.batch]])
             forgotten = jnp.where(jnp.isnan(children.bounds).any(), jnp.nan, forgotten)
             boxes = boxes.only(order[: -self.batch])
-            resolution = jnp.nan_to_num(resolution[children.bounds.argmin()], posinf=0)
+            resolution = rounding_near(value, probe.values, resolution)[children.bounds.argmin()]
             return _Search(boxes, forgotten, point, value, resolution, search.spent + 2 * self.batch)
 
         room = self.batch * _KEPT_BATCHES
         low, high = (jnp.tile(corner[:, None], room) for corner in domain.bounds)
         boxes = Boxes(low, high, jnp.full(room, jnp.inf, low.dtype).at[0].set(-jnp.inf))
-        start = _Search(
-            boxes, boxes.bounds[-1], domain.flatten(found.point), found.value, jnp.zeros(()), jnp.int32(0)
-        )
+        point = domain.flatten(found.point)
+        forgotten = boxes.bounds[-1]
+        if (claim := claim_of(self, domain)) is not None:
+            forgotten = jnp.where(fails_for_sum(claim, objective, point), jnp.nan, forgotten)
+        start = _Search(boxes, forgotten, point, found.value, jnp.zeros(()), jnp.int32(0))
         end = lax.while_loop(unfinished, step, start)
         bound = jnp.minimum(jnp.minimum(end.boxes.bounds[0], end.forgotten), end.value)
         return Minimum(domain.unflatten(end.point), end.value, bound)
@@ -133,12 +139,12 @@ class BranchAndBound(Oracle):
     def bounded(self, tilted: Tilted, boxes: Boxes) -> tuple[Boxes, Probe, Array]:
         """The boxes with their bounds, a point of the domain for each, and the rounding there."""
         objective, domain, (low, high, inherited) = tilted.objective, tilted.objective.domain, boxes
-        centres = (low + high) / 2
-        stated = self.lipschitz is not None or self.smoothness is not None
-        probe = tilted.probe(domain.project(centres), "both" if stated else "values")
-        if stated:
+        low, centres, high, outside = _cut(domain, low, high)
+        claim = claim_of(self, domain)
+        probe = tilted.probe(domain.project(centres), "values" if claim is None else "both")
+        if claim is not None:
             anchors = probe.points  # a constant holds only inside the domain
-            ranges, contradicted = self._stated_ranges(tilted, probe, low, high)
+            ranges, contradicted = _stated_ranges(claim.times(objective.weight), tilted, probe, low, high)
         else:
             anchors, ranges, contradicted = centres, objective.ranges(low, centres, high), jnp.array(False)
 
@@ -165,40 +171,72 @@ class BranchAndBound(Oracle):
             _least_sum(base, arithmetic.multiply(slopes, offsets)),
             along_edge,
         ])  # fmt: skip
-        reach = jnp.linalg.norm(high - low, axis=0) / 2 + 8 * rounding(jnp.linalg.norm(centres, axis=0))
-        outside = jnp.linalg.norm(centres - probe.points, axis=0) > 1.001 * reach
         bounds = jnp.where(outside, jnp.inf, jnp.nanmax(bounds, 0))
-        return Boxes(low, high, jnp.where(contradicted, jnp.nan, bounds)), probe, ranges.rounding
+        return boxes._replace(bounds=jnp.where(contradicted, jnp.nan, bounds)), probe, ranges.rounding
 
-    def _stated_ranges(self, tilted: Tilted, probe: Probe, low: Array, high: Array) -> tuple[Ranges, Array]:
-        """Ranges from the stated constants, and whether the probes contradict those."""
-        weight, points = tilted.objective.weight, probe.points
-        values, gradients = probe.values + jnp.sum(tilted.sigmas * points, 0), probe.gradients + tilted.sigmas
-        slopes = Interval(jnp.full_like(low, -jnp.inf), jnp.full_like(low, jnp.inf))
-        contradicted, steepest = jnp.array(False), jnp.abs(gradients).max()
-        if self.smoothness is not None:
-            # Half of the gradient's change, since it builds up along the way from the probe.
-            radii = jnp.linalg.norm(jnp.maximum(high - points, points - low), axis=0)
-            change = self.smoothness * weight * radii / 2
-            slopes = arithmetic.outward(gradients - change, gradients + change, _STATED_ULPS, steepest)
-            turns, moves = (jnp.linalg.norm(jnp.diff(part), axis=0) for part in (gradients, points))
-            contradicted = (turns > 1.01 * self.smoothness * weight * moves + 1e-3 * steepest).any()
-        if self.lipschitz is not None:
-            most = self.lipschitz * weight
-            contradicted |= steepest > 1.01 * most
-            if self.smoothness is None:
-                slopes = arithmetic.outward(jnp.full_like(low, -most), jnp.full_like(low, most))
-        size = jnp.abs(values) + jnp.sum((jnp.abs(gradients) + jnp.abs(tilted.sigmas)) * jnp.abs(points), 0)
-        base = arithmetic.outward(values, values, _STATED_ULPS, size)
-        base = arithmetic.choose(jnp.isfinite(values), base, arithmetic.point(jnp.nan))
-        return Ranges(jnp.full_like(values, -jnp.inf), base.low, slopes, base.high - base.low), contradicted
+
+def claim_of(method: BranchAndBound, domain: Domain) -> Claim | None:
+    """What `method` states about one round, if anything."""
+    if method.lipschitz is None and method.smoothness is None:
+        return None
+    return Claim(domain, method.lipschitz, method.smoothness)
 
 
 def trusted_bound(lower_bound: Any, value: Any) -> np.ndarray:
     """On the host: a search's bound, kept below the value as it was scored afterwards."""
     if (np.isnan(lower_bound) & np.isfinite(value)).any():
-        raise ValueError("a gradient contradicts the stated lipschitz or smoothness constant")
+        raise ValueError("a gradient or a secant contradicts the stated lipschitz or smoothness constant")
     return np.minimum(lower_bound, value)
+
+
+def rounding_near(best: Any, values: Any, roundings: Any) -> Any:
+    """What the roundings at boxes' centres say of the rounding at the value `best`, in JAX or in NumPy.
+
+    The centre of a vast box has a vast value, whose rounding is no reason to stop splitting it.
+    """
+    xp = values.__array_namespace__()
+    times_larger = xp.abs(values) / xp.maximum(abs(best), 1)
+    return xp.nan_to_num(roundings, posinf=0) / xp.maximum(times_larger, 1)
+
+
+def _cut(domain: Domain, low: Array, high: Array) -> simplex.Cut:
+    """The boxes, a point in each to expand about, and which of them miss the domain."""
+    if isinstance(domain, Simplex):
+        return simplex.cut(low, high)
+    centres = (low + high) / 2
+    reach = jnp.linalg.norm(high - low, axis=0) / 2 + 8 * rounding(jnp.linalg.norm(centres, axis=0))
+    distance = jnp.linalg.norm(centres - domain.project(centres), axis=0)
+    return simplex.Cut(low, centres, high, distance > 1.001 * reach)
+
+
+def _stated_ranges(
+    claim: Claim, tilted: Tilted, probe: Probe, low: Array, high: Array
+) -> tuple[Ranges, Array]:
+    """Ranges from what is stated about the whole sum, and whether the probes contradict that."""
+    points = probe.points
+    values = probe.values + jnp.sum(tilted.sigmas * points, 0)
+    gradients = probe.gradients + tilted.sigmas
+    if claim.smoothness is None:
+        assert claim.lipschitz is not None
+        most = jnp.full_like(low, claim.lipschitz)
+        slopes = arithmetic.outward(-most, most)
+    else:
+        # Half of the gradient's change, since it builds up along the way from the probe.
+        radii = jnp.linalg.norm(jnp.maximum(high - points, points - low), axis=0)
+        change = claim.smoothness * radii / 2
+        slopes = arithmetic.outward(
+            gradients - change, gradients + change, STATED_ULPS, jnp.abs(gradients).max()
+        )
+    size = jnp.abs(values) + jnp.sum((jnp.abs(gradients) + jnp.abs(tilted.sigmas)) * jnp.abs(points), 0)
+    base = arithmetic.outward(values, values, STATED_ULPS, size)
+    base = arithmetic.choose(jnp.isfinite(values), base, arithmetic.point(jnp.nan))
+
+    # Each probe is paired with the one before it, and with the lowest.
+    own = jnp.arange(len(values))
+    partners = jnp.hstack([jnp.roll(own, 1), jnp.full_like(own, values.argmin())])
+    first, second = (Probe(points[:, i], values[i], gradients[:, i]) for i in (jnp.tile(own, 2), partners))
+    contradicted = claim.fails_between(first, second, jnp.abs(tilted.sigmas * points).sum(0).max())
+    return Ranges(jnp.full_like(values, -jnp.inf), base.low, slopes, base.high - base.low), contradicted
 
 
 def _least_sum(first: Array, terms: Interval) -> Array:

@@ -14,8 +14,8 @@ from ftpl_jax.domains import Domain, Finite
 from ftpl_jax.interrupts import interruptible
 from ftpl_jax.losses import OfAction
 from ftpl_jax.oracles.base import Minimum, Oracle
-from ftpl_jax.oracles.branch_and_bound import BranchAndBound, trusted_bound
-from ftpl_jax.oracles.certify import affordable_proof
+from ftpl_jax.oracles.branch_and_bound import BranchAndBound, claim_of, trusted_bound
+from ftpl_jax.oracles.certify import affordable_proof, missing_rule
 from ftpl_jax.oracles.exhaustive import Grid
 from ftpl_jax.oracles.kernel import Kernel, one_blas_thread
 from ftpl_jax.oracles.least import least_point
@@ -26,6 +26,8 @@ from ftpl_jax.oracles.search import Candidates
 from ftpl_jax.problem import Problem
 
 _CANDIDATES, _STARTS, _PATIENCE = 16384, 2048, 10
+_MOST_SLOPES = 16  # interval arithmetic traces the program again for each coordinate's slope
+_VAST = 100  # a side so many times the best point's size says little about the values near it
 
 
 @interruptible()
@@ -44,6 +46,7 @@ def minimize(
         domain: The set to search.
         oracle: The search. The default descends from 2,048 starts, then in up to 4 dimensions tries a proof.
         lipschitz: `fn`'s Lipschitz constant in the l1 norm, to prove a lower bound from in any dimension.
+            In up to 16, interval arithmetic comes first, since it takes nothing on trust.
         key: Chooses the candidate points, and an oracle's random starts.
 
     Example:
@@ -53,21 +56,22 @@ def minimize(
     """
     if oracle is not None:
         checks.instance("oracle", oracle, Oracle, "fj.oracles.MultiStart()")
-    prover = None if lipschitz is None else BranchAndBound(lipschitz=lipschitz)
-    if prover and isinstance(oracle, BranchAndBound):
-        oracle = oracle._with(lipschitz=prover.lipschitz)
+    if lipschitz is not None:
+        lipschitz = checks.positive("lipschitz", lipschitz)
     if oracle is None and isinstance(domain, Finite):
         oracle = Grid()
     objective = _as_objective(fn, domain, oracle, key)
+    provers = _provers(objective, oracle, lipschitz)
+    if provers and isinstance(oracle, BranchAndBound):
+        oracle = MultiStart()  # which is how it would begin
     found = oracle.solve(objective, None, jax.random.key(key)) if oracle else _widely(objective, key)
     if not np.isfinite(found.value):
         raise ValueError(
             "fn is unbounded below" if found.value < 0 else "fn is NaN or infinite at every point tried"
         )
-    if oracle is None and prover is None:
-        prover = affordable_proof(objective, rounds=1).prover
-    if prover and found.lower_bound is None:
-        found = _proved(prover, objective, found)
+    for prover in provers:
+        if found.lower_bound is None or found.lower_bound == -np.inf:
+            found = _proved(prover, objective, found)
     value = float(objective.terms.loss(found.point, None))
     if found.lower_bound is None:
         return Minimum(found.point, value)
@@ -90,19 +94,54 @@ def trace(fn: Callable[[PyTree], Any], domain: Domain, oracle: MultiStart, *, ke
 def _widely(objective: History, key: int) -> Minimum:
     kernel, candidates = Kernel(objective.domain), Candidates(*jax.device_get(objective.candidates()))
     rng = np.random.default_rng(key)
-    point = least_point(kernel, objective, candidates, rng, starts=_STARTS, patience=_PATIENCE, rough=False)
+    has_plateaus = 2 * len(np.unique(candidates.values)) < len(candidates.values)
+    terrain = {"rough": False, "jumps": has_plateaus}
+    point = least_point(kernel, objective, candidates, rng, starts=_STARTS, patience=_PATIENCE, **terrain)
     return Minimum(
         objective.domain.unflatten(jnp.asarray(point)), kernel.evaluate(objective, point[:, None])[1][0]
     )
 
 
+def _provers(objective: History, oracle: Oracle | None, lipschitz: float | None) -> list[BranchAndBound]:
+    """The proofs to try in turn, until one gives a bound. A stated constant is the last resort."""
+    domain = objective.domain
+    stated = oracle if isinstance(oracle, BranchAndBound) else BranchAndBound()
+    if lipschitz is not None:
+        stated = stated._with(lipschitz=lipschitz)
+    if claim_of(stated, domain) is None:
+        default = None if oracle else affordable_proof(objective, rounds=1).prover
+        return [default] if default else []
+    by_intervals = stated._with(lipschitz=None, smoothness=None)
+    if domain.dim > _MOST_SLOPES or isinstance(domain, Finite) or missing_rule(objective, by_intervals):
+        return [stated]
+    return [by_intervals, stated]
+
+
 def _proved(method: BranchAndBound, objective: History, found: Minimum) -> Minimum:
-    domain, value = objective.domain, float(found.value)
-    prover = Prover(method, objective, np.asarray(domain.flatten(found.point)), value)
-    # Around a minimum of 0, rounding alone would never end the proof.
-    rises = np.abs(np.asarray(objective.candidates()[1]) - value)
-    bound = prover.lower_bound(2 * np.finfo(rises.dtype).eps * np.ma.masked_invalid(rises).mean())
-    return Minimum(domain.unflatten(jnp.asarray(prover.point)), prover.value, bound)
+    domain = objective.domain
+    prover = Prover(method, objective, np.asarray(domain.flatten(found.point)), float(found.value))
+    bound = -np.inf
+    bracket = np.inf
+    while (negligible := _negligible(objective, prover)) < bracket / 2:  # it changes as the best point moves
+        bracket = negligible
+        bound = prover.lower_bound(max(bracket, method.tolerance))
+    # A function that is the same wherever it was tried may be a step function, which no constant fits.
+    values = np.asarray(objective.candidates()[1])
+    is_flat = (values[np.isfinite(values)] == prover.value).all()
+    is_doubtful = is_flat and claim_of(method, domain) is not None and not np.isnan(bound)
+    return Minimum(domain.unflatten(jnp.asarray(prover.point)), prover.value, None if is_doubtful else bound)
+
+
+def _negligible(objective: History, prover: Prover) -> float:
+    """The rounding of a typical rise from the best point. Around a minimum of 0, only this ends a proof."""
+    points, values = jax.device_get(objective.candidates())
+    best = prover.point[:, None]
+    sides = np.ptp(points, axis=1, keepdims=True) / np.maximum(np.abs(best), 1)
+    if sides.max() > _VAST:
+        nearby = best + (points - best) / np.maximum(sides, 1)
+        values = Kernel(objective.domain).evaluate(objective, nearby)[1]
+    rises = np.abs(values[np.isfinite(values)].astype(float) - prover.value)
+    return 2 * float(np.finfo(values.dtype).eps) * rises.mean() if rises.size else 0.0
 
 
 def _as_objective(fn: Callable[[PyTree], Any], domain: Domain, oracle: Oracle | None, key: int) -> History:

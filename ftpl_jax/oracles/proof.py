@@ -12,9 +12,10 @@ from ftpl_jax import checks
 from ftpl_jax.compiler import brief, jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.domains import Domain
-from ftpl_jax.oracles.branch_and_bound import Boxes, BranchAndBound, halved
+from ftpl_jax.oracles.branch_and_bound import Boxes, BranchAndBound, claim_of, halved, rounding_near
 from ftpl_jax.oracles.descent import tilt
 from ftpl_jax.oracles.kernel import Tiled
+from ftpl_jax.oracles.secants import fails_for_sum
 
 _MOST_TILES = 8  # of boxes in one step
 _SHARED_TILES = 2  # in one job
@@ -48,11 +49,14 @@ class Prover:
         self._open = Boxes(low, high, np.full(1, -np.inf, checks.float_type()))
         self._settled, self._spent = np.inf, 0  # the least bound that rounding keeps from rising; boxes
         self._bounded = Tiled(_bounded, len(point), 2 * method.batch)
+        claim = claim_of(method, objective.domain)
+        if claim is not None and fails_for_sum(claim, objective, point):
+            self._settled = np.nan
 
     def lower_bound(self, bracket: float) -> float:
         """Split boxes until the bound is within `bracket` of the value, or rounding or the budget stops that.
 
-        It is NaN if a gradient contradicts a stated constant.
+        It is NaN if a gradient or a secant contradicts a stated constant.
         """
         while self._spent < self._method.boxes and not np.isnan(self._settled):
             bounds, most = self._open.bounds, _MOST_TILES * self._method.batch
@@ -74,8 +78,9 @@ class Prover:
             self.point, self.value = points[:, values.argmin()], float(values.min())
 
         low, high, _ = boxes
-        is_tiny = (high - low <= 2 * eps * np.maximum(np.abs(low), eps * self._widths)).all(0)
-        close = _ROUNDINGS * np.nan_to_num(roundings, posinf=0) + 2 * eps * abs(self.value)
+        near_zero = eps * np.minimum(self._widths, 1)  # floats go on far below this, to no purpose
+        is_tiny = (high - low <= 2 * eps * np.maximum(np.abs(low), near_zero)).all(0)
+        close = _ROUNDINGS * rounding_near(self.value, values, roundings) + 2 * eps * abs(self.value)
         settled = is_tiny | ~(bounds < self.value - close)
         self._settled = np.min(bounds[settled], initial=self._settled)
         kept = self._open.bounds < self.value
