@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ftpl_jax as fj
-from ftpl_jax.simulation.comparators.changing import least_changing
+from ftpl_jax.simulation.comparators.changing import least_changing, least_changing_once
 from tests.helpers import linear
 
 KEY = jax.random.key(0)
@@ -40,17 +40,27 @@ def squared_distance(x, z):
 
 
 @pytest.mark.slow
-def test_in_many_dimensions_it_finds_the_segments_of_least_variance():
-    rng = np.random.default_rng(1)
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_in_many_dimensions_it_finds_the_segments_of_least_variance(seed):
+    rng = np.random.default_rng(seed)
     places = np.repeat(rng.uniform(-0.4, 0.4, (5, 12)), [7, 40, 3, 29, 21], 0)
     points = places + 0.15 * rng.standard_normal(places.shape)
     setting = fj.Problem(squared_distance, fj.Box(-1, 1, dim=12), points).setting
     dynamic, switching = jax.jit(least_changing)(setting, KEY, np.arange(5), points)
     truth = least_by_segments(lambda first, end: (end - first) * points[first:end].var(0).sum(), 100, 4)
     assert dynamic == pytest.approx(0, abs=1e-5)
-    np.testing.assert_allclose(switching[np.array([0, 1, 4])], truth[[0, 1, 4]], rtol=1e-5)
-    # With too few changes for the data, the search can settle on cuts that are only locally best.
-    assert np.all((truth * (1 - 1e-5) <= switching) & (switching <= truth * 1.01))
+    np.testing.assert_allclose(switching, truth, rtol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_on_a_shared_sequence_it_finds_the_best_cuts_of_a_random_walk(seed):
+    points = np.cumsum(np.random.default_rng(seed).normal(0, 0.03, (150, 12)), 0)
+    setting = fj.Problem(squared_distance, fj.Box(-2, 2, dim=12), points).setting
+    truth = least_by_segments(lambda first, end: (end - first) * points[first:end].var(0).sum(), 150, 5)
+    np.testing.assert_allclose(
+        jax.jit(least_changing_once)(setting, KEY, np.arange(6), points)[1], truth, 1e-5
+    )
 
 
 @pytest.mark.slow

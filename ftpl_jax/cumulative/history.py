@@ -45,11 +45,17 @@ class History(Past):
     spread: int = static()  # how many of the pool's first columns stay where they are
 
     @classmethod
-    def empty(cls, problem: Problem | Setting, candidates: int = 1024, scramble: int = 0) -> History:
-        """The past before round 1, with a pool of about `candidates` points, a power of 2."""
+    def empty(
+        cls, problem: Problem | Setting, candidates: int = 1024, scramble: int = 0, *, extra_terms: int = 0
+    ) -> History:
+        """The past before round 1, with a pool of about `candidates` points, a power of 2.
+
+        It has room for a term in each round and `extra_terms` more. With too many it is NaN everywhere.
+        """
         setting = problem.setting if isinstance(problem, Problem) else problem
         unit = spread_points(setting.domain.cube_dim, candidates, scramble)
-        return _empty(setting._with(lipschitz=None, slopes=None), unit)
+        room = setting.rounds + checks.whole("extra_terms", extra_terms, least=0)
+        return _empty(setting._with(rounds=room, lipschitz=None, slopes=None), unit)
 
     @property
     def domain(self) -> Domain:

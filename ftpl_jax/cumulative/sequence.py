@@ -46,9 +46,9 @@ class SharedSequence:
         self.width = int(np.clip(_MOST_ENTRIES // dim, 4, 256))
         self._losses = Repeated(_losses)
 
-    def empty_history(self) -> History:
+    def empty_history(self, extra_terms: int = 0) -> History:
         """A past with room for all rounds, and no pool of candidates to keep up."""
-        return History.empty(self.setting, candidates=2)
+        return History.empty(self.setting, candidates=2, extra_terms=extra_terms)
 
     def past_points(self, first: int, end: int, count: int, rng: np.random.Generator) -> np.ndarray:
         """Up to `count` of `points` from rounds `first` to `end`. A narrow well is often at one."""

@@ -1,6 +1,7 @@
 """Boxes, balls and simplices."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +13,22 @@ from ftpl_jax import checks
 from ftpl_jax.components import PyTree
 from ftpl_jax.domains.base import Domain
 
+_LEAKED_ULPS = 4
+
 
 def _unit_columns(vectors: Array) -> Array:
     """Columns scaled to length 1, without overflow or underflow. Zero columns stay zero."""
     largest = jnp.abs(vectors).max(0)
     scaled = vectors / jnp.where(largest > 0, largest, 1)
     return scaled / jnp.maximum(jnp.linalg.norm(scaled, axis=0), 1)
+
+
+def _rounded_inwards(low: Any, high: Any) -> np.ndarray:
+    """The outermost float32 numbers between the bounds; where there is none, the nearest."""
+    with np.errstate(over="ignore"):  # a problem refuses such a box, unless it is run in float64
+        nearest = np.float32([low, high])
+    inside = np.where([nearest[0] < low, nearest[1] > high], np.nextafter(nearest, nearest[::-1]), nearest)
+    return np.where(inside[0] <= inside[1], inside, nearest)
 
 
 class Box(Domain):
@@ -36,6 +47,7 @@ class Box(Domain):
 
     low: Array
     high: Array
+    _single_limits: Array  # low and high in float32
 
     def __init__(self, low: PyTree, high: PyTree, dim: int | None = None, *, like: PyTree = None) -> None:
         self._lay_out(dim, like, low=low, high=high)
@@ -45,6 +57,13 @@ class Box(Domain):
                 f"the box is empty: low ({self.low[worst]:g}) is not below high ({self.high[worst]:g}) "
                 f"in coordinate {worst}"
             )
+        self._set(_single_limits=_rounded_inwards(self.low, self.high))
+
+    @property
+    def _limits(self) -> tuple[Array, Array]:
+        """The bounds as columns, in the precision in force."""
+        low, high = self._single_limits if checks.float_type() == np.float32 else (self.low, self.high)
+        return low[:, None], high[:, None]
 
     @property
     def middle(self) -> Array:
@@ -55,16 +74,18 @@ class Box(Domain):
         return jnp.asarray(self.high - self.low)
 
     def project(self, points: Array) -> Array:
-        return jnp.clip(points, self.low[:, None], self.high[:, None])
+        return jnp.clip(points, *self._limits)
 
     def from_cube(self, unit: Array) -> Array:
-        return self.low[:, None] + unit * self.widths[:, None]
+        return self.project(self.low[:, None] + unit * self.widths[:, None])
 
     def furthest(self, directions: Array) -> Array:
-        return jnp.where(directions > 0, self.high[:, None], self.low[:, None])
+        low, high = self._limits
+        return jnp.where(directions > 0, high, low)
 
     def face(self, points: Array, gradients: Array) -> Callable[[Array], Array]:
-        blocked = jnp.where(gradients > 0, points <= self.low[:, None], points >= self.high[:, None])
+        low, high = self._limits
+        blocked = jnp.where(gradients > 0, points <= low, points >= high)
         return lambda moves: jnp.where(blocked, 0, moves)
 
 
@@ -163,7 +184,11 @@ class Simplex(Domain):
 
     def project(self, points: Array) -> Array:
         # A shift changes nothing, and keeps the digits that matter after a long step.
-        return jax.vmap(optax.projections.projection_simplex, 1, 1)(points - points.max(0))
+        weights = jax.vmap(optax.projections.projection_simplex, 1, 1)(points - points.max(0))
+        # The threshold's rounding is added to every weight: it lifts the zeros, and moves the sum off 1.
+        noise = _LEAKED_ULPS * jnp.finfo(weights.dtype).eps * weights.max(0)
+        weights = jnp.where(weights <= noise, 0, weights)
+        return weights / weights.sum(0)
 
     def from_cube(self, unit: Array) -> Array:
         return jnp.log(unit) / jnp.log(unit).sum(0)

@@ -1,6 +1,6 @@
 """One seed's play: the round step under `lax.scan`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -35,7 +35,9 @@ class Play(NamedTuple):
     bad_action: Array  # the first t whose action is outside the domain, or the horizon
     sequence: PyTree
     actions: PyTree  # as flat vectors
-    infos: PyTree
+    infos: PyTree = None
+    round_losses: Any = None
+    learner_state: PyTree = None  # after the last round
 
 
 class _Carry(NamedTuple):
@@ -59,12 +61,13 @@ def play(
     adversary, domain, marks = problem.adversary, problem.domain, checkpoints(problem.rounds)
     ours, theirs = Streams(key, seed), Streams(key, 0 if adversary.one_sequence else seed)
 
-    def round_step(carry: _Carry, t: Array) -> tuple[_Carry, tuple[PyTree, Array, PyTree]]:
+    def round_step(carry: _Carry, t: Array) -> tuple[_Carry, tuple[PyTree, Array, PyTree, Array]]:
         last_action = domain.unflatten(carry.last_point)
         adversary_state, z = adversary.step(carry.adversary_state, last_action, t, theirs.adversary_step(t))
         action, info = learner.act(carry.learner_state, carry.past, ours.learner_act(t))
         round_loss, point = problem.round_loss(z), domain.flatten(action).astype(carry.last_point.dtype)
-        total, slot = carry.total.add(round_loss(action)), jnp.sum(marks <= t)
+        loss = round_loss(action)
+        total, slot = carry.total.add(loss), jnp.sum(marks <= t)
         return _Carry(
             learner_state=learner.update(carry.learner_state, action, round_loss),
             adversary_state=adversary_state,
@@ -74,7 +77,7 @@ def play(
             curve=jax.tree.map(lambda curve, part: curve.at[slot].set(part), carry.curve, total),
             bad_loss=first_time(carry.bad_loss, t, ~jnp.isfinite(total.total)),
             bad_action=first_time(carry.bad_action, t, outside(domain, point)),
-        ), (round_loss.z, point, info)
+        ), (round_loss.z, point, info, loss)
 
     start = _Carry(
         learner_state=learner.init(setting, ours.learner_init),
@@ -87,7 +90,7 @@ def play(
         bad_action=jnp.asarray(problem.rounds),
     )
     end, traces = lax.scan(round_step, start, jnp.arange(problem.rounds))
-    return Play(end.curve, end.bad_loss, end.bad_action, *traces)
+    return Play(end.curve, end.bad_loss, end.bad_action, *traces, end.learner_state)
 
 
 def draw_sequence(problem: Problem, key: Array, seed: int | Array) -> PyTree:

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.extend.random import threefry_2x32
 from jax.random import fold_in
@@ -34,6 +35,11 @@ def pilot_key(key: Array) -> Array:
 def lane_key(key: Array, purpose: int) -> Array:
     """A key for the methods that visit rounds on their own, independent of every seed's streams."""
     return fold_in(fold_in(key, _LANES), purpose)
+
+
+def numpy_generator(key: Array, *purpose: int) -> np.random.Generator:
+    """For draws on the host."""
+    return np.random.default_rng([*jax.random.key_data(key).tolist(), *purpose])
 
 
 def random_words(key: Array, t: Array, places: Array) -> Array:

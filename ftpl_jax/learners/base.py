@@ -20,6 +20,11 @@ class Learner(Component, ABC):
         return False
 
     @property
+    def extra_terms(self) -> int:
+        """How many terms it adds to `past` in a round, with `past.plus`. There is always room for one."""
+        return 0
+
+    @property
     def definition(self) -> Learner:
         """What an adversary is shown."""
         return self
@@ -29,8 +34,8 @@ class Learner(Component, ABC):
         return self
 
     def empty_past(self, setting: Setting) -> History:
-        """The `past` of round 1, for whoever runs a copy of this learner."""
-        return History.empty(setting)
+        """The `past` of round 1, with the room and the candidates that this learner needs."""
+        return History.empty(setting, extra_terms=self.extra_terms)
 
     def init(self, setting: Setting, key: Array) -> PyTree:
         """The state before round 1."""

@@ -10,12 +10,12 @@ from jax import Array
 
 from ftpl_jax import checks, theory
 from ftpl_jax.components import PyTree, static
-from ftpl_jax.cumulative import Past
+from ftpl_jax.cumulative import History, Past
 from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.cumulative.summation import one_round
 from ftpl_jax.domains import Domain, Finite
-from ftpl_jax.learners import sampler
 from ftpl_jax.learners.rates import Pace, Rated
+from ftpl_jax.learners.sampler import Chain
 from ftpl_jax.losses import RoundLoss
 from ftpl_jax.oracles.descent import finite_or_worst
 from ftpl_jax.oracles.exhaustive import grid_points
@@ -24,34 +24,45 @@ from ftpl_jax.setting import Setting
 _SIDES = {1: 4096, 2: 256}
 
 
+class Cells(NamedTuple):
+    """Points as columns, and the logarithm of the volume that each stands for."""
+
+    points: Any
+    log_volumes: Any = 0.0
+
+
 class _Weights(NamedTuple):
     """The cumulative loss at fixed points."""
 
-    points: Array
+    cells: Cells
     sums: RunningSum
 
     def draw(self, eta: Array, key: Array) -> Array:
         excess = finite_or_worst(self.sums.total - jnp.nanmin(self.sums.total) + self.sums.residue)
+        logs = self.cells.log_volumes - eta * excess
         # A row and then a place in it: two short running sums in place of a long one.
         columns = math.gcd(len(excess), 1 << len(excess).bit_length() // 2)
-        weights, (row_key, column_key) = jnp.exp(-eta * excess).reshape(-1, columns), jax.random.split(key)
+        weights, (row_key, column_key) = (
+            jnp.exp(logs - logs.max()).reshape(-1, columns),
+            jax.random.split(key),
+        )
         row = jax.random.choice(row_key, len(weights), p=weights.sum(1))
-        return self.points[:, row * columns + jax.random.choice(column_key, columns, p=weights[row])]
+        return self.cells.points[:, row * columns + jax.random.choice(column_key, columns, p=weights[row])]
 
 
 class Hedge(Rated):
     """Draws x_t from the density proportional to exp(-eta F_{t-1}) (Krichene et al. 2015).
 
-    It is exact on a `Finite` set, and on the centres of a grid's cells in up to 2 dimensions. Above that,
-    each seed runs a Markov chain from its last action, which is an approximation.
+    On a `Finite` set it is exact. On a continuum `simulate` integrates the density where it can. Elsewhere it
+    draws from a grid or a Markov chain, checks that against an independent sampler, and counts the shift.
 
     Args:
         eta: A number; "theory", the default, which minimises Hedge's bound; "anytime"; or a function of the
             round.
         loss_range: M, the most that one loss varies over the domain, for the tuned rate. The default is L
             times the domain's l1 diameter.
-        points: Use a grid with so many cells a side, in any dimension. The defaults are 4,096 and 256.
-        moves: The chain's pairs of moves in each round, one between basins and one within a basin.
+        points: Play the centres of a grid with so many cells a side, in place of the continuum.
+        moves: The least steps that the chain takes in each round.
 
     Example:
         >>> experts = fj.Problem(lambda x, z: x @ z, fj.Finite(jnp.eye(2)), data=[[0.0, 1.0]] * 50)
@@ -62,6 +73,9 @@ class Hedge(Rated):
     loss_range: float | None = dataclasses.field(default=None, kw_only=True)
     points: int | None = static(default=None, kw_only=True)
     moves: int = dataclasses.field(default=8, kw_only=True)
+    # What a run puts in place of the first choice of sampler.
+    _cells: Cells | None = dataclasses.field(default=None, init=False, repr=False)
+    _effort: int | None = static(default=None, init=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -84,29 +98,53 @@ class Hedge(Rated):
             return theory.hedge_rate(rounds, self.loss_range, size)
         return theory.hedge_rate(rounds, domain.l1_diameter * setting.lipschitz, size)  # type: ignore[operator]
 
+    @property
+    def keeps_density(self) -> bool:
+        """Whether it plays as `Hedge` does, which a subclass need not."""
+        return all(getattr(type(self), name) is getattr(Hedge, name) for name in ("init", "act", "update"))
+
+    @property
+    def chain(self) -> Chain:
+        return Chain(self.moves, self._effort or 0)
+
+    def is_discrete(self, domain: Domain) -> bool:
+        """Whether a set of points is what it is meant to play, and no approximation."""
+        return isinstance(domain, Finite) or self.points is not None
+
+    def has_grid(self, domain: Domain) -> bool:
+        return self._side(domain) is not None
+
+    def cells(self, domain: Domain) -> Cells | None:
+        """The points that it draws from, or None if it runs the chain."""
+        if self._cells is not None:
+            return self._cells
+        if isinstance(domain, Finite):
+            return Cells(jnp.asarray(domain.members))
+        if side := self._side(domain):
+            centres = (jnp.arange(side) + 0.5) / side
+            return Cells(domain.from_cube(grid_points(jnp.tile(centres, (domain.cube_dim, 1)))))
+        return None
+
+    def empty_past(self, setting: Setting) -> History:
+        return History.empty(setting, self.chain.pool_size, extra_terms=self.extra_terms)
+
     def init(self, setting: Setting, key: Array) -> tuple[Pace, _Weights | Array]:
         """The rate, and the weights of fixed points or else the chain's point."""
-        domain, pace = setting.domain, self.first_pace(setting)
-        if isinstance(domain, Finite):
-            points = jnp.asarray(domain.members)
-        elif side := self._side(domain):
-            points = domain.from_cube(
-                grid_points(jnp.tile((jnp.arange(side) + 0.5) / side, (domain.cube_dim, 1)))
-            )
-        else:
-            return pace, domain.sample(key, 1)[:, 0]
-        return pace, _Weights(points, RunningSum.zeros(points.shape[1:]))
+        pace, cells = self.first_pace(setting), self.cells(setting.domain)
+        if cells is None:
+            return pace, setting.domain.sample(key, 1)[:, 0]
+        return pace, _Weights(cells, RunningSum.zeros(cells.points.shape[1:]))
 
     def act(self, state: Any, past: Past, key: Array) -> tuple[PyTree, None]:
         pace, kept = state
         if isinstance(kept, _Weights):
             return past.domain.unflatten(kept.draw(pace.eta, key)), None
-        return past.domain.unflatten(sampler.draw(past, pace.eta, kept, self.moves, key)), None
+        return past.domain.unflatten(self.chain.draw(past, pace.eta, kept, key)), None
 
     def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> tuple[Pace, _Weights | Array]:
         (pace, kept), loss = state, round_loss.loss
         if isinstance(kept, _Weights):
-            sums = kept.sums.add(one_round(loss, kept.points, round_loss.z))
+            sums = kept.sums.add(one_round(loss, kept.cells.points, round_loss.z))
             return self.next_pace(pace), kept._replace(sums=sums)
         return self.next_pace(pace), loss.domain.flatten(action)
 
@@ -115,9 +153,16 @@ class Hedge(Rated):
         described |= {} if self.loss_range is None else {"loss_range": self.loss_range}
         if isinstance(setting.domain, Finite):
             return described | {"sampler": "exact"}
+        if self.points:
+            return described | {
+                "sampler": f"exact on a grid of {self.points} cells a side",
+                "grid_side": self.points,
+            }
+        if self._cells is not None:
+            return described | {"sampler": "cells that are finest where the weight gathers"}
         if side := self._side(setting.domain):
-            return described | {"sampler": f"exact on a grid of {side} cells a side", "grid_side": side}
-        return described | {"sampler": f"approximate: a Markov chain of {self.moves} pairs of moves a round"}
+            return described | {"sampler": f"approximate: a grid of {side} cells a side"}
+        return described | {"sampler": f"approximate: a Markov chain of {self.chain.steps} steps a round"}
 
     def _side(self, domain: Domain) -> int | None:
-        return self.points or _SIDES.get(domain.cube_dim)
+        return self.points or (_SIDES.get(domain.cube_dim) if self._effort is None else None)

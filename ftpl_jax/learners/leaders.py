@@ -40,7 +40,7 @@ class Leader(Learner):
         return MultiStart() if self.oracle is None else self.oracle
 
     def empty_past(self, setting: Setting) -> History:
-        return History.empty(setting, self.search.pool_size)
+        return History.empty(setting, self.search.pool_size, extra_terms=self.extra_terms)
 
     def describe(self, setting: Setting) -> dict[str, Any]:
         return {"oracle": str(self.search)} | super().describe(setting)

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 from jax import Array
 
 from ftpl_jax.components import Component, PyTree
 from ftpl_jax.cumulative import Objective
+from ftpl_jax.domains import Domain
 
 
 class Minimum(NamedTuple):
@@ -15,6 +17,11 @@ class Minimum(NamedTuple):
     point: PyTree
     value: Any
     lower_bound: Any = None
+
+    @classmethod
+    def found(cls, domain: Domain, point: Array, value: Array, lower_bound: Any = None) -> Minimum:
+        """From a flat vector. With no finite value the action is NaN, which stops a run."""
+        return cls(domain.unflatten(jnp.where(value < jnp.inf, point, jnp.nan)), value, lower_bound)
 
 
 class Oracle(Component, ABC):

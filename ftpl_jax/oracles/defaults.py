@@ -8,9 +8,10 @@ from ftpl_jax.domains import Domain, Finite
 from ftpl_jax.oracles import dense
 from ftpl_jax.oracles.base import Oracle
 from ftpl_jax.oracles.dense import DenseStart
+from ftpl_jax.oracles.evolution import WIDE, Evolving, generations
 from ftpl_jax.oracles.multistart import MultiStart
 from ftpl_jax.oracles.screen import pool_size
-from ftpl_jax.oracles.search import FEW_DIMENSIONS
+from ftpl_jax.oracles.search import FEW_DIMENSIONS, can_evolve
 
 _SHARED_POOL = 2**18  # every chunk of seeds keeps its own sums
 _OWN_POOL, _OWN_ROUGH_POOL = {1: 2**10, 2: 2**10, 3: 2**12}, 2**13
@@ -25,6 +26,12 @@ class Terrain(NamedTuple):
     rough: bool
     shared: bool  # whether all seeds meet one sequence
     landmarks: np.ndarray | None = None  # a start for each of the first rounds, as columns
+    jumps: bool = False
+
+    @property
+    def evolves(self) -> bool:
+        """Whether the strongest searches need the evolution strategy."""
+        return self.jumps and can_evolve(self.domain.dim)
 
     @property
     def is_dense(self) -> bool:
@@ -43,6 +50,8 @@ class Terrain(NamedTuple):
 
     def stronger_than(self, oracle: Oracle) -> Oracle:
         """A search with several times the starts of `oracle` and of the default, and twice their steps."""
+        if self.evolves:
+            return Evolving(stronger_multistart(oracle), WIDE, generations(self.domain.dim), clouds=2)
         if not self.is_dense:
             return stronger_multistart(oracle)
         if isinstance(oracle, DenseStart):

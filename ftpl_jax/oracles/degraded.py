@@ -57,4 +57,4 @@ class Degraded(Oracle):
 
         start = jnp.zeros(_RAYS), jnp.broadcast_to(origin, targets.shape), jnp.full(_RAYS, best.value)
         _, points, values = lax.fori_loop(0, _BISECTIONS, bisect, start)
-        return Minimum(domain.unflatten(points[:, values.argmax()]), values.max(), best.lower_bound)
+        return Minimum.found(domain, points[:, values.argmax()], values.max(), best.lower_bound)

@@ -53,8 +53,8 @@ class Grid(Oracle):
             values if sigma is None else values - jnp.matmul(sigma, points, precision="highest")
         )
         least = values.min()
-        return Minimum(
-            domain.unflatten(points[:, values.argmin()]), least, least if isinstance(domain, Finite) else None
+        return Minimum.found(
+            domain, points[:, values.argmin()], least, least if isinstance(domain, Finite) else None
         )
 
 
@@ -75,7 +75,7 @@ class Linear(Oracle):
         domain = objective.domain
         tilted = tilt(objective, sigma)
         point = domain.furthest(-tilted.probe(domain.middle[:, None], "gradients").gradients)
-        return Minimum(domain.unflatten(point[:, 0]), tilted.probe(point, "values").values[0])
+        return Minimum.found(domain, point[:, 0], tilted.probe(point, "values").values[0])
 
 
 class LossTable(Component):

@@ -4,7 +4,7 @@ import numpy as np
 
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.kernel import Kernel
-from ftpl_jax.oracles.search import FEW_DIMENSIONS, Candidates, Search
+from ftpl_jax.oracles.search import FEW_DIMENSIONS, Candidates, Search, can_evolve
 
 _STEPS = 24
 _FINALISTS = 16
@@ -22,6 +22,7 @@ def least_point(
     starts: int,
     patience: int,
     rough: bool,
+    jumps: bool,
 ) -> np.ndarray:
     """Descend from the best `starts` candidates. `patience` multiplies each stage's work."""
 
@@ -43,6 +44,8 @@ def least_point(
             if idle == patience:
                 break
         found = found.joined(swept.found)
+    if jumps and can_evolve(kernel.dim):
+        found = found.joined(from_best(found, 1).evolve(rng, 2 * patience).found)
     search = from_best(found, _FINALISTS)
     if rough or patience > 1 or kernel.dim > 1:
         search.polish(100 * patience)

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from ftpl_jax.compiler import brief, jit
-from ftpl_jax.cumulative.pool import probe_points
+from ftpl_jax.cumulative.pool import candidate_pool, probe_points, spread_points
 from ftpl_jax.cumulative.sequence import SharedSequence
 from ftpl_jax.domains import Domain
 
@@ -62,6 +62,21 @@ class Surface:
         chords = (point[:, None] + _NEAR * (ends - point[:, None]) for ends in _chord_ends(self._inner))
         bend, self.local_range = _along(self.sequence, *chords)
         self._bend = max(self._bend, bend)
+
+
+def largest_range(sequence: SharedSequence) -> float:
+    """The widest range of one round's loss, over a sample of rounds and points."""
+    domain, rounds = sequence.setting.domain, _sampled_rounds(sequence)
+    points = np.asarray(candidate_pool(domain, spread_points(domain.cube_dim, 2 * _ROUNDS)))
+    if sequence.points.size:  # where a narrow well would be
+        points = np.c_[points, jit(_nearest)(domain, sequence.points[:, np.resize(rounds, _ROUNDS)])]
+    losses = np.ma.masked_invalid(sequence.losses(points, rounds).astype(float))
+    return float(losses.ptp(1).filled(0).max())
+
+
+@brief
+def _nearest(domain: Domain, points: Any) -> Array:
+    return domain.project(points.astype(domain.middle.dtype))
 
 
 @brief

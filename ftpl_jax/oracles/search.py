@@ -2,11 +2,13 @@
 
 from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 
 from ftpl_jax import checks
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.descent import StepRule
+from ftpl_jax.oracles.evolution import WIDE, evolved, generations
 from ftpl_jax.oracles.kernel import Kernel
 from ftpl_jax.oracles.steps import LARGEST_METRIC, Pattern, Spectral, VariableMetric
 
@@ -172,6 +174,15 @@ class Search:
         # Every sigma gains from what any of them found.
         return self._moved(rule, _PATTERN_STEPS * min(dim, 8)).look_up(self.found)
 
+    def evolve(self, rng: np.random.Generator, clouds: int = 2) -> Self:
+        """Run the evolution strategy from each best point."""
+        effort = WIDE, generations(len(self.sigmas)), clouds
+        ends = [
+            evolved(self._objective, sigma, start, *effort, jax.random.key(rng.integers(2**31)))[0]
+            for sigma, start in zip(self.sigmas.T, self.points.T, strict=True)
+        ]
+        return self.look_up(self.evaluated(np.stack(ends, 1)))
+
     def _moved(self, rule: StepRule, steps: int) -> Self:
         self.points, self.values = self._kernel.descend(
             rule, self._objective, self.sigmas, self.points, steps
@@ -250,6 +261,11 @@ class Search:
         rows, columns = ((points - self._kernel.middle) / self._kernel.widths for points in (rows, columns))
         left = _with_ones(np.concatenate([-2 * rows, np.sum(rows**2, 0, keepdims=True) - SAME_POINT]))
         return left.T, np.concatenate([_with_ones(columns), np.sum(columns**2, 0, keepdims=True)])
+
+
+def can_evolve(dim: int) -> bool:
+    """In fewer dimensions a pool covers the domain, and in more a cloud's shape costs too much."""
+    return FEW_DIMENSIONS < dim <= LARGEST_METRIC
 
 
 def flatness(squared_distances: Any, excess: Any) -> Any:

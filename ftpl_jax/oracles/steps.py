@@ -18,6 +18,7 @@ LARGEST_METRIC = 64  # above this dimension a dense metric costs more than it sa
 _FIRST_MOVE = 0.02
 _LONGEST_MOVE = 1e6  # before projection: long enough to carry weakly pulled coordinates to their bounds
 _GROWTH = 4.0  # of the step, where the function shows no upward curvature
+_NEAR_ZERO = 64  # a point that is so many times smaller than the domain
 _DIRECTIONS = 1024
 _STRETCH, _SHRINK = 2.0, 0.5
 
@@ -47,7 +48,10 @@ def _unit_rate(slopes: Array) -> Array:
 
 def _negligible(widths: Array, base: Probe, trials: Array, curved: Array) -> Array:
     shift = trials - base.points
-    tiny_move = jnp.abs(shift / widths).max(0) <= jnp.finfo(shift.dtype).eps
+    eps = jnp.finfo(shift.dtype).eps
+    # Near 0 numbers are finer than the domain's width suggests, and a vast domain may have its detail there.
+    scales = jnp.clip(_NEAR_ZERO * jnp.abs(base.points).max(0), eps * widths, widths)
+    tiny_move = (jnp.abs(shift) <= eps * scales).all(0)
     return tiny_move | curved & (jnp.sum(jnp.abs(base.gradients * shift), 0) <= rounding(base.values))
 
 

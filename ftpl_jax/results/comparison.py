@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ftpl_jax.results import plots, storage
+from ftpl_jax.results.bounds import worth_drawing
 from ftpl_jax.results.display import as_html, as_table
 from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.result import Result
@@ -49,7 +50,8 @@ class Comparison(Mapping[str, Result]):
         a, b = one.oracle_bias(), other.oracle_bias()
         # The two audits share their random numbers, so their errors are added, not taken as independent.
         bias = Estimate(a.mean - b.mean, a.stderr + b.stderr, a.low - b.high, a.high - b.low)
-        paired = _paired(one, other).allowing_for(bias)
+        margins = np.add(one._last_margins, other._last_margins[::-1]).tolist()
+        paired = _paired(one, other).allowing_for(bias).widened(*margins)
         if np.array_equal(one.best_losses, other.best_losses):  # one comparator, which cancels
             return paired
         return paired._replace(low=paired.low - (other.bracket or 0), high=paired.high + (one.bracket or 0))
@@ -60,7 +62,9 @@ class Comparison(Mapping[str, Result]):
         for name, result in self.items() if bounds else ():
             curves = {
                 label if label.startswith("worst case") else f"{name}: {label}": curve
-                for label, curve in result.bounds().items()
+                for label, curve in worth_drawing(
+                    result.bounds(), result.settings, result.checkpoints
+                ).items()
             }
             plots.bound_curves(curves, result.checkpoints, ax, average)
         return ax

@@ -37,6 +37,10 @@ class Estimate(NamedTuple):
         """The estimate of this quantity less a known amount."""
         return Estimate(self.mean - amount, self.stderr, self.low - amount, self.high - amount)
 
+    def widened(self, below: Any, above: Any) -> Estimate:
+        """The same mean, with more room on each side."""
+        return self._replace(low=self.low - below, high=self.high + above)
+
     def allowing_for(self, bias: Estimate) -> Estimate:
         """The same mean, with an interval that also covers it less an independently estimated `bias`."""
         half = np.hypot(self.high - self.mean, bias.high - bias.mean)

@@ -40,5 +40,8 @@ def raise_first_fault(
         return
     seed, kind, t = first_seed + int(faulty[0]), times[:, faulty[0]].argmin(), int(times[:, faulty[0]].min())
     if kind == 0:
-        raise ValueError(f"the learner's action is NaN or outside the domain in round {t + 1} of seed {seed}")
+        raise ValueError(
+            f"the learner's action is NaN or outside the domain in round {t + 1} of seed {seed}. An oracle "
+            "gives NaN if its objective is NaN everywhere, as after more `past.plus` terms than `extra_terms`"
+        )
     raise NonFiniteLossError(t + 1, seed, "at the action played" if kind == 1 else "at a point of the domain")

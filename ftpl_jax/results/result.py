@@ -15,7 +15,7 @@ from ftpl_jax.oracles import Minimum
 from ftpl_jax.problem import Problem
 from ftpl_jax.results import display, landscape, plots, storage
 from ftpl_jax.results.audit import Audit
-from ftpl_jax.results.bounds import bounds
+from ftpl_jax.results.bounds import bounds, worth_drawing
 from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.strata import Strata
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import xarray
     from matplotlib.axes import Axes
 
-_SHOWN = ("restart", "guess", "noise", "mirror", "sampler", "oracle")
+_SHOWN = ("restart", "guess", "noise", "mirror", "sampler", "oracle", "rounding")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +45,9 @@ class Result:
         dynamic_loss: With `switches=k`, the sum of each round's least loss.
         switching_losses: With `switches=k`, the least total loss found with at most 0, 1, ..., k changes,
             and no further than T - 1.
+        sampler_shifts: Hedge's cumulative loss less an independent sampler's, `[replicates, checkpoints]`.
+        margins: How much further the interval reaches below and above, `[2, checkpoints]`, for what no
+            sampling shows: rounding, and outcomes too rare for any seed.
 
     Where seeds have their own sequences, what concerns the comparators gets a leading seed axis.
     """
@@ -61,6 +64,8 @@ class Result:
     strata: Strata | None = None
     dynamic_loss: Any = None
     switching_losses: Any = None
+    sampler_shifts: np.ndarray | None = None
+    margins: np.ndarray | None = None
 
     @property
     def seeds(self) -> int:
@@ -113,6 +118,8 @@ class Result:
             curve = Estimate.of(self.losses - self.best_losses).allowing_for(bias)
         else:
             curve = self.strata.curve.less(self.best_losses)
+        if self.margins is not None:
+            curve = curve.widened(*self.margins)
         curve.high[-1] += self.bracket or 0
         return curve
 
@@ -127,8 +134,11 @@ class Result:
         """The audit's shift over the first so many rounds, as the intervals allow for it.
 
         It is 0 for an oracle that the user chose: then the regret with that oracle is what is estimated.
-        It is also 0 where `strata` has its own allowance.
+        It is also 0 where `strata` has its own allowance. For Hedge it is the sampler's shift.
         """
+        if self.sampler_shifts is not None:
+            checkpoint = np.searchsorted(self.checkpoints, min(rounds, self.rounds))
+            return Estimate.of(self.sampler_shifts[:, checkpoint])
         if self.audit is None or self.strata is not None or self.settings["oracle_source"] == "given":
             return Estimate(0.0, 0.0, 0.0, 0.0)
         return self.audit.shift_within(rounds)
@@ -159,7 +169,10 @@ class Result:
         """
         spread = np.quantile(self.losses - self.best_losses, (0.05, 0.95), axis=0)
         ax = plots.regret_curves({self.name: (self.checkpoints, self.curve)}, ax, average, spread)
-        return plots.bound_curves(self.bounds(), self.checkpoints, ax, average) if bounds else ax
+        if not bounds:
+            return ax
+        curves = worth_drawing(self.bounds(), self.settings, self.checkpoints)
+        return plots.bound_curves(curves, self.checkpoints, ax, average)
 
     def plot_landscape(self, problem: Problem, ax: Any = None, *, at: Sequence[int] | None = None) -> Any:
         """Draw the cumulative loss F_t, less its minimum, under dots whose areas are shares of the actions.
@@ -206,6 +219,8 @@ class Result:
                 f"regret {self.switching_regret()} with {self.switching_losses.shape[-1] - 1} switches"
             )
             rows["dynamic"] = f"regret {self.dynamic_regret}"
+            if settings.get("domain") != "Finite":
+                rows[" "] = "both against the best actions found, not proved: the true regrets may be higher"
         rows["single seeds"] = f"regret {low:.4g} (5%), {median:.4g} (median), {high:.4g} (95%)"
         rows |= {"comparator": self._comparator_text(), "": self.proof}
         for label, name in (("eta", "eta"), ("L", "lipschitz")):
@@ -219,14 +234,22 @@ class Result:
         if self.audit is not None:
             rows["oracle"] += f", {settings['oracle_source']}"
             rows["audit"] = str(self.audit)
+        if self.sampler_shifts is not None:
+            rows["audit"] = f"beside an independent sampler, total loss shifted by {self.oracle_bias()}"
         if "method_detail" in settings:
             rows["method"] = settings["method_detail"]
         return f"{self.name}: {self.rounds:,} rounds, {self.seeds:,} seeds", list(rows.items())
 
     def _loss_less(self, least: np.ndarray) -> Estimate:
-        if self.strata is not None:
-            return self.strata.curve.last.less(float(least))
-        return Estimate.of(self.losses[:, -1] - least).allowing_for(self.oracle_bias())
+        if self.strata is None:
+            estimate = Estimate.of(self.losses[:, -1] - least).allowing_for(self.oracle_bias())
+        else:
+            estimate = self.strata.curve.last.less(float(least))
+        return estimate.widened(*self._last_margins)
+
+    @property
+    def _last_margins(self) -> list[float]:
+        return [0.0, 0.0] if self.margins is None else self.margins[:, -1].tolist()
 
     @staticmethod
     def _measured(least: Any) -> np.ndarray:

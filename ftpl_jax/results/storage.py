@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 _OPTIONAL = {"lower_bound": (), "dynamic_loss": (), "switching_losses": ("switches",)}
+_ALONG_ROUNDS = {"sampler_shifts": "sampler_replicate", "margins": "side"}
 
 Fields = dict[str, Any]  # of a `Result`
 
@@ -65,6 +66,9 @@ def as_dataset(fields: Mapping[str, Any]) -> "xarray.Dataset":
     for name, dimensions in _OPTIONAL.items():
         if fields[name] is not None:
             variables[name] = (*per_seed, *dimensions), np.asarray(fields[name])
+    for name, dimension in _ALONG_ROUNDS.items():
+        if fields[name] is not None:
+            variables[name] = (dimension, "round"), fields[name]
     for name, values in vars(fields["audit"]).items() if fields["audit"] else ():
         if values is not None:
             variables[f"audit_{name}"] = ("audited_seed", "audited_round")[-values.ndim :], values
@@ -121,7 +125,7 @@ def _fields(stored: "xarray.Dataset") -> Fields:
         "best_losses": arrays["best_loss"],
         "best_action": _unflat(layout, arrays["best_action"]),
         "settings": description["settings"],
-        **{name: arrays.get(name) for name in _OPTIONAL},
+        **{name: arrays.get(name) for name in (*_OPTIONAL, *_ALONG_ROUNDS)},
         "strata": Strata(**strata) if strata else None,
         "audit": Audit(**audit) if audit else None,
         "actions": _unflat(layout, arrays["action"]) if "action" in arrays else None,

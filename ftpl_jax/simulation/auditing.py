@@ -14,6 +14,7 @@ from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.cumulative.pool import candidate_pool, spread_points
 from ftpl_jax.engine.chunks import Batched, in_chunks
 from ftpl_jax.engine.rounds import play
+from ftpl_jax.engine.streams import numpy_generator
 from ftpl_jax.learners import Leader
 from ftpl_jax.oracles.defaults import Terrain
 from ftpl_jax.problem import Problem
@@ -90,7 +91,7 @@ class Auditing(NamedTuple):
     ) -> tuple[Audit, _Rechecked]:
         problem, domain = self.problem, self.problem.domain
         edges = np.linspace(0, problem.rounds, min(rounds, problem.rounds) + 1).round().astype(int)
-        rng = np.random.default_rng([*jax.random.key_data(self.key).tolist(), seeds.start])
+        rng = numpy_generator(self.key, seeds.start)
         sampled = rng.integers(edges[:-1], edges[1:])
         solves = np.full(problem.rounds, play_all, np.int32)
         solves[sampled] = 2
@@ -99,7 +100,7 @@ class Auditing(NamedTuple):
             domain, spread_points(domain.cube_dim, self.terrain.checking_pool(strong), _SCRAMBLE)
         )
         auditor = Auditor(learner, strong, pool, jax.device_put(solves))
-        past = History.empty(problem, learner.search.pool_size)
+        past = learner.empty_past(problem.setting)
         batched = Batched(_one_seed, (problem, auditor, self.setting, past, self.key), _WIDTH)
 
         def job(numbers: np.ndarray, device: object) -> _Rechecked:

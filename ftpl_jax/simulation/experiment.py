@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Collection
 from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypeGuard
 
 import jax
 import numpy as np
@@ -18,7 +18,7 @@ from ftpl_jax.engine.ledger import Ledger, Rows, Work
 from ftpl_jax.engine.lipschitz import lipschitz_source, setting_for
 from ftpl_jax.engine.rounds import checkpoints
 from ftpl_jax.engine.streams import root_key
-from ftpl_jax.learners import Leader, Learner
+from ftpl_jax.learners import Hedge, Leader, Learner
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.oracles.kernel import one_blas_thread
 from ftpl_jax.problem import Problem
@@ -29,11 +29,14 @@ from ftpl_jax.setting import Setting
 from ftpl_jax.simulation.auditing import NEGLIGIBLE, Auditing
 from ftpl_jax.simulation.comparators.comparator import Comparator
 from ftpl_jax.simulation.estimators.choice import choose_method
+from ftpl_jax.simulation.estimators.hedge_law import by_hedge_law
 from ftpl_jax.simulation.estimators.law import by_law
+from ftpl_jax.simulation.estimators.paths import by_paths, is_deterministic
 from ftpl_jax.simulation.estimators.run import Outcome, Run
 from ftpl_jax.simulation.estimators.seeds import by_seeds
 from ftpl_jax.simulation.estimators.sobol import by_sobol
 from ftpl_jax.simulation.options import Options
+from ftpl_jax.simulation.sampler_audit import SamplerAudit, is_significant
 
 _VERSIONS = {"ftpl_jax": version("ftpl-jax"), "jax": jax.__version__}
 
@@ -89,7 +92,12 @@ class Experiment:
             # A comparator per seed is a light search, which must keep ahead of the pilot's choice.
             own = None if self.comparator.shared else self._comparator_for([*self._learners, learner])
             run = run._replace(learner=learner, comparator=own or self.comparator)
-            outcome = by_seeds(run)
+            has_one_path = ledger.decided("deterministic", partial(is_deterministic, run))
+            outcome = by_paths(run) if has_one_path else by_seeds(run)
+            if self._checks_sampler(learner):
+                outcome = self._sampler_audit(problem, setting, ledger).counted(learner, outcome)
+        elif isinstance(given, Hedge):
+            outcome = by_hedge_law(run)
         else:
             outcome = (by_law if method["name"] == "law" else by_sobol)(run, method["side"])
         if self.audit and isinstance(run.learner, Leader) and (outcome.strata is None or run.learner.oracle):
@@ -111,6 +119,8 @@ class Experiment:
             audit=outcome.audit,
             actions=None if outcome.actions is None else domain.unflatten(outcome.actions),
             strata=outcome.strata,
+            sampler_shifts=outcome.sampler_shifts,
+            margins=np.zeros((2, 1)) + outcome.margins + self._rounding(outcome, best),
             **{part: best.get(part) for part in ("lower_bound", "dynamic_loss", "switching_losses")},
         )
         _warn_of_width(result, options.tolerance)
@@ -126,7 +136,27 @@ class Experiment:
             lipschitz=lipschitz, slopes=np.array(slopes) if np.ndim(slopes) else slopes
         )
 
+    def _rounding(self, outcome: Outcome, best: Rows) -> np.ndarray:
+        """A bound, at each checkpoint, on the rounding in whatever was not scored in float64."""
+        rounding, spans = self.comparator.rounding, np.diff(outcome.losses.mean(0), prepend=0)
+        last_places = np.finfo(checks.float_type()).eps * np.abs(spans).cumsum()
+        if outcome.is_rescored:
+            return last_places + rounding.fine_drift
+        if self.comparator.shared:
+            return last_places + rounding.drift
+        rounding.look_near(best["best_point"][0])
+        return 2 * (last_places + rounding.drift)
+
+    def _checks_sampler(self, learner: Learner) -> TypeGuard[Hedge]:
+        is_plain = isinstance(learner, Hedge) and learner.keeps_density
+        return self.audit and is_plain and not learner.is_discrete(self.problem.domain)  # type: ignore[attr-defined]
+
+    def _sampler_audit(self, problem: Problem, setting: Setting, ledger: Ledger) -> SamplerAudit:
+        return SamplerAudit(problem, setting, self.comparator.terrain, self.key, ledger, self._least_loss)
+
     def _with_effort(self, problem: Problem, learner: Learner, setting: Setting, ledger: Ledger) -> Learner:
+        if self._checks_sampler(learner):
+            return self._sampler_audit(problem, setting, ledger).with_enough_effort(learner)
         if not isinstance(learner, Leader) or learner.oracle is not None:
             return learner
         terrain = self.comparator.terrain
@@ -151,6 +181,7 @@ class Experiment:
             "domain": type(domain).__name__,
             "dim": domain.dim,
             "l1_diameter": float(domain.l1_diameter),
+            "sampled_range": self.comparator.sampled_range,
             "adaptive": self.problem.adversary.adaptive,
             "proof": self.comparator.proof,
             "key": high << 32 | low,
@@ -189,6 +220,12 @@ def _warn_of_width(result: Result, tolerance: float | None) -> None:
             f"the half-width is {half_width:.2g}, above the tolerance. "
             "What is left is rounding or the search's misses"
         )
+    elif result.sampler_shifts is not None:
+        if is_significant(result.sampler_shifts[:, -1], NEGLIGIBLE * abs(result.regret.mean)):
+            message = (
+                "the chain still lags at its greatest effort. "
+                f"The interval allows for twice its shift of {result.oracle_bias().mean:.2g}"
+            )
     elif misses > max(half_width / 2, 2 * NEGLIGIBLE * abs(result.regret.mean), tolerance or 0):
         message = (
             "the search still misses minima at its greatest effort. "

@@ -1,6 +1,7 @@
 """The least loss of actions that may change: every round, or a few times."""
 
 import itertools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +20,11 @@ from ftpl_jax.setting import Setting
 _SEARCH = MultiStart(starts=16, steps=24, polish=200, warm=True)
 _CANDIDATES = 512  # of each kind: spread over the domain, and best in one round
 _COARSE_CUTS, _FINE_CUTS = 12, 48
-_PASSES = 3
+_MOST_REPLAYED = 2**23  # rounds times the square of the cuts
+_NATURAL_CUTS = 12
+_VARIED_BUDGETS = 8
+_NUDGES = np.array([(*ends, 0) for ends in itertools.product((-1, 0, 1), repeat=2) if any(ends)], np.int32)
+_PASSES = 5
 _ROUNDS_AT_ONCE = 16
 _BYTES_PER_PAIR = 128  # of levels, in the segments and the costs
 
@@ -32,7 +37,9 @@ def switch_budgets(switches: int, rounds: int) -> np.ndarray:
     return np.arange(levels)
 
 
-def least_changing(setting: Setting, key: Array, budgets: Array, sequence: PyTree) -> tuple[Array, Array]:
+def least_changing(
+    setting: Setting, key: Array, budgets: Array, sequence: PyTree, cuts: int = _COARSE_CUTS
+) -> tuple[Array, Array]:
     """The sum of each round's least loss, and the least total loss with at most 0, 1, ..., k changes.
 
     Dynamic programming over a pool of actions places the changes, and a search then finds the best action
@@ -44,6 +51,7 @@ def least_changing(setting: Setting, key: Array, budgets: Array, sequence: PyTre
         key: For the searches.
         budgets: `arange(k + 1)`.
         sequence: One seed's data, with the rounds in front.
+        cuts: The pool starts with the best action between each two of so many evenly spaced rounds.
     """
     domain, rounds = setting.domain, setting.rounds
     levels = min(len(budgets), rounds)  # T - 1 changes are all that anyone can use
@@ -55,22 +63,48 @@ def least_changing(setting: Setting, key: Array, budgets: Array, sequence: PyTre
         fixed = jnp.hstack([empty.candidates()[0], own_points[:: -(-rounds // _CANDIDATES)].T])
 
     # A segment is its first round, the round after its last, and a column of the pool to start from.
-    stock = _first_segments(rounds)
-    room = max(len(stock), levels**2)
+    stock = _first_segments(rounds, cuts)
+    paths = min(max(levels, _NATURAL_CUTS + 1), rounds)
+    natural = min(_NATURAL_CUTS, paths - 1)
+    varied, stride = min(levels, _VARIED_BUDGETS) * (cuts > _COARSE_CUTS), rounds // cuts
+    firsts, lasts = np.triu_indices(natural + 1)
+    room = max(len(stock), levels**2 + len(firsts) + len(_NUDGES) * varied**2)
     blank = jnp.tile(domain.middle[:, None], len(stock) + 4 * levels)
 
-    def improve(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
-        pool, segments = carry
+    def improve(carry: tuple[Array, ...], number: Array) -> tuple[tuple[Array, ...], Array]:
+        pool, filled, segments = carry
         # Budgets share most of their segments. Negated, the rows that pad them sort last.
         distinct, places = jnp.unique(-segments, return_inverse=True, axis=0, size=room, fill_value=0)
         finds, losses = _searched(empty, key, sequence, -distinct, pool, blank)
         totals = losses[places.ravel()[: levels**2]].reshape(levels, levels).sum(1)
-        pool = jnp.hstack([fixed, finds])
-        return (pool, _padded(_best_segments(setting, sequence, pool, levels).reshape(-1, 3), room)), totals
+        pool = lax.dynamic_update_slice_in_dim(pool, finds, filled, 1)
+        filled += jnp.sum(distinct[:, 1] < 0, dtype=jnp.int32)
+        best = _best_segments(setting, sequence, pool, paths)
+        # A path with many changes shows where the data changes. Any run of its segments may serve a budget.
+        many = best[natural]
+        runs = jnp.where((many[lasts, 1:2] > 0) & (number == 0), many[firsts].at[:, 0].set(many[lasts, 0]), 0)
+        # A segment's own action holds its ends in place, so the actions of its neighbours join the pool.
+        nearby = best[:varied, :varied].reshape(-1, 1, 3)
+        nearby = nearby + jnp.maximum(stride >> number, 1) * _NUDGES
+        is_valid = (nearby[..., 0] >= 0) & (nearby[..., 0] < nearby[..., 1]) & (nearby[..., 1] <= rounds)
+        nearby = jnp.where(is_valid[..., None], nearby, 0).reshape(-1, 3)
+        segments = jnp.vstack([best[:levels, :levels].reshape(-1, 3), runs, nearby])
+        return (pool, filled, _padded(segments, room)), totals
 
-    start = jnp.hstack([fixed, blank]), _padded(jnp.asarray(stock, jnp.int32), room)
-    totals = lax.scan(improve, start, length=_PASSES)[1][1:].min(0)  # the first pass only stocks the pool
+    pool = jnp.hstack([fixed, blank, blank, blank[:, : len(firsts) + 4 * levels + 16 * varied**2]])
+    start = pool, jnp.int32(fixed.shape[1]), _padded(jnp.asarray(stock, jnp.int32), room)
+    totals = lax.scan(improve, start, jnp.arange(_PASSES))[1][1:].min(
+        0
+    )  # the first pass only stocks the pool
     return own_losses.sum(), lax.cummin(totals)[jnp.minimum(budgets, levels - 1)]
+
+
+def least_changing_once(
+    setting: Setting, key: Array, budgets: Array, sequence: PyTree
+) -> tuple[Array, Array]:
+    """For a sequence that all seeds share, which can afford a far larger pool."""
+    cuts = min(_FINE_CUTS, math.isqrt(_MOST_REPLAYED // setting.rounds))
+    return least_changing(setting, key, budgets, sequence, max(cuts, _COARSE_CUTS))
 
 
 def _each_round(setting: Setting, key: Array, sequence: PyTree) -> tuple[Array, Array]:
@@ -87,9 +121,9 @@ def _each_round(setting: Setting, key: Array, sequence: PyTree) -> tuple[Array, 
     return points[: setting.rounds], losses[: setting.rounds]
 
 
-def _first_segments(rounds: int) -> np.ndarray:
+def _first_segments(rounds: int, coarse_cuts: int) -> np.ndarray:
     """Every stretch between two coarse cuts of the horizon, and between neighbouring fine ones."""
-    coarse, fine = (np.arange(cuts + 1) * rounds // cuts for cuts in (_COARSE_CUTS, _FINE_CUTS))
+    coarse, fine = (np.arange(cuts + 1) * rounds // cuts for cuts in (coarse_cuts, _FINE_CUTS))
     spans = {*itertools.combinations(coarse, 2), *itertools.pairwise(fine)}
     return np.array([(first, end, 0) for first, end in sorted(spans) if first < end])
 

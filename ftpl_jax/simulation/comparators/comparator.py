@@ -22,14 +22,16 @@ from ftpl_jax.oracles import MultiStart, Oracle
 from ftpl_jax.oracles.certify import Proof, affordable_proof
 from ftpl_jax.oracles.defaults import Terrain, stronger_multistart
 from ftpl_jax.oracles.dense import DenseStart
+from ftpl_jax.oracles.evolution import NARROW, WIDE, Evolving, generations
 from ftpl_jax.oracles.oracle_code import oracle_fingerprint
-from ftpl_jax.oracles.roughness import Surface
+from ftpl_jax.oracles.roughness import Surface, largest_range
 from ftpl_jax.problem import Problem
 from ftpl_jax.results.faults import raise_first_fault
-from ftpl_jax.simulation.comparators.changing import least_changing, switch_budgets
+from ftpl_jax.simulation.comparators.changing import least_changing, least_changing_once, switch_budgets
 from ftpl_jax.simulation.comparators.landmarks import landmarks
 from ftpl_jax.simulation.comparators.scanned import as_rows, hindsight
 from ftpl_jax.simulation.comparators.shared import SharedComparator
+from ftpl_jax.simulation.rounding import Rounding
 
 _CPU_WIDTH, _ACCELERATOR_WIDTH = 16, 1024  # sequences in a batch
 
@@ -82,19 +84,28 @@ class Comparator:
         return Surface(self.sequence)
 
     @cached_property
+    def rounding(self) -> Rounding:
+        return Rounding(self.sequence)
+
+    @cached_property
+    def sampled_range(self) -> float:
+        """The most that one round's loss was seen to vary over the domain."""
+        return largest_range(self.sequence)
+
+    @cached_property
     def terrain(self) -> Terrain:
         problem, shared = self._problem, self._problem.adversary.one_sequence
         if isinstance(problem.domain, Finite):
             return Terrain(problem.domain, problem.rounds, False, shared)
         starts = landmarks(self.surface) if shared else None
-        return Terrain(problem.domain, problem.rounds, self.surface.rough, shared, starts)
+        return Terrain(problem.domain, problem.rounds, self.surface.rough, shared, starts, self.surface.jumps)
 
     def beside(self, half_width: float) -> Rows:
         """`shared`, proved until its bracket is small beside an interval of this half-width."""
         assert self.shared is not None
         if self._default is None:
             return self.shared
-        return _with_changing(self._default.beside(half_width), self._shared_changing)
+        return _with_changing(self._rescored(self._default.beside(half_width)), self._shared_changing)
 
     def of_seeds(self, sequences: PyTree, device: Any = None) -> Rows:
         """The results for a batch of seeds, given their own sequences. Also each one's `bad_loss`."""
@@ -103,16 +114,19 @@ class Comparator:
 
     def _prepare_scan(self, rivals: list[Oracle], given: Oracle | None) -> None:
         problem, one_sequence = self._problem, self._problem.adversary.one_sequence
+        dim = problem.domain.dim
         final, earlier = (given, given) if given else _default_searches(self.terrain, rivals)
         # A pool per seed is dear. Two dimensions need no more, and in many no pool is dense.
-        pool = 4096 if one_sequence or 2 < problem.domain.dim < 8 else 1024
-        if one_sequence and given and problem.rounds <= 2**16 and problem.domain.dim > 1:
+        pool = 4096 if one_sequence or 2 < dim < 8 else 1024
+        if one_sequence and given and problem.rounds <= 2**16 and dim > 1:
             pool = 16384
         empty = History.empty(problem, max(pool, final.pool_size))
         prover, self.proof = (
             Proof(None, "left to the comparator that was given")
             if given
-            else affordable_proof(empty, problem.rounds, problem.lipschitz, per_seed=not one_sequence)
+            else affordable_proof(
+                empty, problem.rounds, problem.lipschitz, lambda: self.sequence, per_seed=not one_sequence
+            )
         )
         self.search = str(final)
         self._arguments = (empty, earlier, final, prover, pilot_key(self._key))
@@ -120,14 +134,24 @@ class Comparator:
     def _finish_shared(self) -> None:
         compiled, rows = partial(tuned_jit, platform=jax.default_backend()), self.sequence.rows
         if self.shared is None:
-            self.shared = as_rows(jax.device_get(compiled(hindsight)(*self._arguments, rows)))
+            found = jax.device_get(compiled(hindsight)(*self._arguments, rows))
+            self.shared = as_rows(found) | {"points": found.points.T}
             raise_first_fault(self._problem.rounds, 0, in_domain=self.shared.pop("bad_loss"))
             if not isinstance(self._problem.domain, Finite):
                 self.surface.look_near(self.shared["best_point"])
         self._shared_changing = None
         if self._budgets is not None:
-            self._shared_changing = jax.device_get(compiled(least_changing)(*self._changing, rows))
-        self.shared = _with_changing(self.shared, self._shared_changing)
+            self._shared_changing = jax.device_get(compiled(least_changing_once)(*self._changing, rows))
+        self.shared = _with_changing(self._rescored(self.shared), self._shared_changing)
+
+    def _rescored(self, rows: Rows) -> Rows:
+        """Scored in float64, since a search in float32 also finds the points that rounding favours."""
+        self.rounding.look_near(rows["best_point"])
+        least = self.rounding.cumulative_losses(rows["points"]).min(1)
+        rows = {name: values for name, values in rows.items() if name != "points"} | {"best_losses": least}
+        if "lower_bound" in rows:
+            rows["lower_bound"] = np.minimum(rows["lower_bound"], least[-1])
+        return rows
 
     @property
     def _changing(self) -> tuple[Any, ...]:
@@ -173,4 +197,7 @@ def _default_searches(terrain: Terrain, rivals: list[Oracle]) -> tuple[Oracle, O
     strong = _strongest([MultiStart(), *rivals], stronger_multistart)
     starts = strong.starts * strong.passes
     final = MultiStart(16, 2 * strong.steps, 5 * strong.polish, passes=starts // 16)
-    return final, final._with(passes=-(-starts // 128))
+    earlier, count = final._with(passes=-(-starts // 128)), generations(terrain.domain.dim)
+    if terrain.evolves:  # a prefix's cloud goes on from the last prefix's best point
+        return Evolving(final, WIDE, count, clouds=4), Evolving(earlier, NARROW, count // 6, clouds=1)
+    return final, earlier

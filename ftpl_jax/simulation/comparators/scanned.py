@@ -14,12 +14,13 @@ from ftpl_jax.engine.ledger import Rows
 from ftpl_jax.engine.rounds import checkpoints, first_time
 from ftpl_jax.oracles import BranchAndBound, Minimum, Oracle
 from ftpl_jax.oracles.branch_and_bound import trusted_bound
+from ftpl_jax.oracles.certify import unless_contradicted
 
 
 class Hindsight(NamedTuple):
-    """The best point found for the whole sequence, and the least cumulative loss found at each checkpoint."""
+    """The best point found at each checkpoint, and its cumulative loss."""
 
-    point: Array
+    points: Array  # a row for each checkpoint
     losses: RunningSum
     lower_bound: Array | None  # proved, for the whole sequence
     bad_loss: Array  # the first t whose loss is not finite somewhere inside the domain, or the horizon
@@ -28,7 +29,7 @@ class Hindsight(NamedTuple):
 def as_rows(found: Hindsight) -> Rows:
     losses = found.losses.on_host()
     rows = {
-        "best_point": np.asarray(found.point),
+        "best_point": np.asarray(found.points)[..., -1, :],
         "best_losses": losses,
         "bad_loss": np.asarray(found.bad_loss),
     }
@@ -56,15 +57,22 @@ def hindsight(
         # A barrier at the edge or a hole at the centre is no fault until it is played.
         return past, first_time(carry[1], t, ~past.is_finite)
 
-    def up_to(carry: tuple[History, Array], end: Array) -> tuple[tuple[History, Array], Minimum]:
-        carry = lax.fori_loop(carry[0].rounds, end, replay, carry)
+    def up_to(carry: tuple[PyTree, Array], end: Array) -> tuple[tuple[PyTree, Array], Minimum]:
+        (replayed, last_point) = carry
+        replayed = lax.fori_loop(replayed[0].rounds, end, replay, replayed)
         oracle = jax.tree.map(lambda last, other: jnp.where(end == rounds, last, other), final, earlier)
-        return carry, oracle.solve(carry[0], None, key)
+        found = oracle.solve_from(last_point, replayed[0], None, key)
+        return (replayed, loss.domain.flatten(found.point).astype(last_point.dtype)), found
 
-    (past, bad_loss), found = lax.scan(up_to, (empty, jnp.asarray(rounds)), jnp.asarray(marks, jnp.int32))
+    start = (empty, jnp.asarray(rounds)), loss.domain.middle
+    ((past, bad_loss), _), found = lax.scan(up_to, start, jnp.asarray(marks, jnp.int32))
     last = jax.tree.map(lambda part: part[-1], found)
-    last = prover.prove(past, None, last) if prover else last
+    if prover:
+        last = prover.prove(past, None, last)
+        last = last._replace(lower_bound=unless_contradicted(last.lower_bound))
     points = jax.vmap(loss.domain.flatten)(found.point).at[-1].set(loss.domain.flatten(last.point))
+
+    points = loss.domain.project(points.T).T  # a start that no step improved on may be outside by rounding
 
     # The search's own values are off in their last digits, so the points are scored as a learner's are.
     # Each is scored on every prefix: what one checkpoint's search missed, another's may have found.
@@ -80,4 +88,4 @@ def hindsight(
     best_points, losses = lax.scan(least, RunningSum.zeros(marks.shape), spans)[1]
     # A search that ends on a loss of minus infinity leaves no finite comparator.
     unscored = jnp.min(marks - 1, where=~jnp.isfinite(losses.total), initial=rounds)
-    return Hindsight(best_points[-1], losses, last.lower_bound, jnp.minimum(bad_loss, unscored))
+    return Hindsight(best_points, losses, last.lower_bound, jnp.minimum(bad_loss, unscored))

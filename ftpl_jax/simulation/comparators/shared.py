@@ -16,7 +16,7 @@ from ftpl_jax.engine.chunks import in_parallel
 from ftpl_jax.engine.ledger import Rows
 from ftpl_jax.engine.rounds import checkpoints
 from ftpl_jax.oracles.branch_and_bound import trusted_bound
-from ftpl_jax.oracles.certify import affordable_proof
+from ftpl_jax.oracles.certify import affordable_proof, unless_contradicted
 from ftpl_jax.oracles.kernel import NARROW, Kernel
 from ftpl_jax.oracles.least import least_point
 from ftpl_jax.oracles.proof import Prover
@@ -52,7 +52,9 @@ class SharedComparator:
         self._surface, self._sequence, self._starts = surface, surface.sequence, starts
         self._marks = checkpoints(self._sequence.rounds)
         self._empty, self._extended = self._sequence.empty_history(), Repeated(extended)
-        method, self.proof = affordable_proof(self._empty, self._sequence.rounds, lipschitz)
+        method, self.proof = affordable_proof(
+            self._empty, self._sequence.rounds, lipschitz, lambda: self._sequence
+        )
 
         searched_as_rough = surface.rough
         self._points = self._searched()
@@ -92,7 +94,7 @@ class SharedComparator:
         return self._proved[-1]
 
     def _prove(self, prover: Prover) -> Rows:
-        bound = prover.lower_bound(self._aim)
+        bound = unless_contradicted(prover.lower_bound(self._aim))
         if not (self._points == prover.point[:, None]).all(0).any():
             self._points = np.c_[self._points, prover.point]
             self.rows = self._scored(self._points)
@@ -139,7 +141,8 @@ class SharedComparator:
                 Candidates(*kernel.evaluate(past, tried)),
                 _FINAL_PATIENCE if is_last else 1,
             )
-            return least_point(kernel, past, candidates, rng, starts=starts, patience=patience, rough=rough)
+            terrain = {"rough": rough, "jumps": self._surface.jumps}
+            return least_point(kernel, past, candidates, rng, starts=starts, patience=patience, **terrain)
 
         def search_along(places: list[int], device: Any) -> list[np.ndarray]:
             past, points = self._empty, []
@@ -176,4 +179,4 @@ class SharedComparator:
         least = sums.min(1)
         if (unscored := ~(np.abs(least) <= np.finfo(checks.float_type()).max)).any():
             raise_first_fault(rounds, 0, in_domain=self._marks[unscored.argmax()] - 1)
-        return {"best_point": points[:, sums[-1].argmin()], "best_losses": least}
+        return {"best_point": points[:, sums[-1].argmin()], "best_losses": least, "points": points}

@@ -11,8 +11,9 @@ from ftpl_jax.cumulative import History, Table
 from ftpl_jax.domains import Box
 from ftpl_jax.engine.chunks import in_chunks
 from ftpl_jax.engine.rounds import checkpoints
-from ftpl_jax.learners import FTPL
+from ftpl_jax.learners import FTPL, Hedge
 from ftpl_jax.losses import Features
+from ftpl_jax.simulation.estimators.hedge_law import can_integrate
 from ftpl_jax.simulation.estimators.run import Run
 
 # A table is used only if it is about as exact as float32 arithmetic is anyway.
@@ -28,6 +29,18 @@ _MOST_BYTES = 2**30  # for the copies of the past at the checkpoints
 def choose_method(run: Run) -> dict[str, str | int | None]:
     """The method's name, and the side of its table if it has one."""
     options, learner = run.options, run.learner
+    if isinstance(learner, Hedge) and options.method in ("auto", "law"):
+        if (
+            run.problem.adversary.one_sequence
+            and learner.keeps_density
+            and can_integrate(learner, run.problem.domain)
+        ):
+            return {"name": "law", "side": None}
+        if options.method == "law":
+            raise ValueError(
+                'method="law" needs, for Hedge, one sequence that all seeds share, and a Finite set, points=, '
+                'or a Box in up to 3 dimensions; use method="seeds"'
+            )
     obstacle = "was not asked for" if options.method == "seeds" else _obstacle(run)
     if obstacle and options.method in ("sobol", "law"):
         raise ValueError(f'method="{options.method}" {obstacle}; use method="seeds"')

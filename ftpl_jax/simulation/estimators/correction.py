@@ -68,7 +68,8 @@ class Correction:
 
         rival = None
         if run.audit:
-            exact = Spans(run, run.comparator.sequence.empty_history()) if tabulated else spans
+            history = run.comparator.sequence.empty_history(run.learner.extra_terms)
+            exact = Spans(run, history) if tabulated else spans
             audited = _ROUGH_AUDITED_ROUNDS if every_round else _SAMPLED_ROUNDS
             samples = [self._sample(span, 0, audited) for span in range(len(spans))]
             rival = Rival(run, exact, draws, self.ladder, samples)

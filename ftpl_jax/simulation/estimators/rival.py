@@ -112,6 +112,8 @@ class Rival:
                 search.by_coordinates(rng, _FINE_LINE)
             swept += before - search.values
             search.polish(_POLISH * (1 + effort))
+        if terrain.evolves:
+            search.evolve(rng)
         for _ in range(2 + effort if terrain.rough else 0):
             search.without_gradients(rng)
         return swept

@@ -42,6 +42,9 @@ class Outcome(NamedTuple):
     audit: Audit | None = None
     actions: np.ndarray | None = None
     own_comparators: Rows | None = None
+    sampler_shifts: np.ndarray | None = None
+    margins: np.ndarray | float = 0.0  # as `Result` has them
+    is_rescored: bool = False  # whether `losses` are from float64
 
     @property
     def total_loss(self) -> Estimate:

@@ -45,12 +45,11 @@ class _Sampler:
         self._gain = 6 + 40 / problem.domain.dim**2
         self._draws, self._correction = Draws(run), None
         if run.learner.oracle is None:
-            self._spans = Spans(
-                run, Table.empty(problem.loss, side=side) if side else sequence.empty_history()
-            )
+            history = partial(sequence.empty_history, run.learner.extra_terms)
+            self._spans = Spans(run, Table.empty(problem.loss, side=side) if side else history())
             self._correction = self._strong_enough()
         else:
-            self._spans = Spans(run, History.empty(sequence.setting))
+            self._spans = Spans(run, History.empty(sequence.setting, extra_terms=run.learner.extra_terms))
         self._search = self._correction.ladder if self._correction else CheapSearch(self._spans, self._draws)
         self._lasting = 0.0
         self._replicates = max(4, 1 << (_LEAST_REPLICATES // len(self._spans)).bit_length() - 1)

@@ -1,0 +1,112 @@
+"""An evolution strategy, for losses that are flat between jumps and so have no gradient to follow.
+
+It ranks a Gaussian cloud of points, and moves and reshapes the cloud towards the better ones, as the rank-mu
+update of CMA-ES does (Hansen, Müller and Koumoutsakos 2003). The cloud's width smooths the steps away.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from ftpl_jax.compiler import jit
+from ftpl_jax.cumulative import Objective
+from ftpl_jax.oracles.base import Minimum, Oracle
+from ftpl_jax.oracles.descent import safe_widths, tilt, where
+
+_CLOUD = 128
+_PARENTS = _CLOUD // 4
+_INNER_SCALE = 0.05
+_COOLING = 0.05  # of the spread, over all generations
+WIDE, NARROW = 0.25, 0.05  # first spreads, in units of the domain's widths
+
+
+def generations(dim: int) -> int:
+    """How many it takes a wide cloud to settle."""
+    return 60 + 15 * dim
+
+
+def _cloud(
+    objective: Objective, sigma: Array | None, start: Array, spread: ArrayLike, count: ArrayLike, key: Array
+) -> tuple[Array, Array]:
+    """The best point met in `count` generations from the vector `start`, and its value."""
+    domain, dim, tilted = objective.domain, len(start), tilt(objective, sigma)
+    learning_rate, identity = min(0.5, _PARENTS / (dim + 2) ** 2 * 1.5), jnp.eye(dim, dtype=start.dtype)
+
+    def generation(number: Array, carry: tuple[Array, Array, tuple[Array, Array]]) -> tuple:
+        centre, shape, best = carry
+        half = jax.random.normal(jax.random.fold_in(key, number), (dim, _CLOUD // 2))
+        normals = jnp.hstack([half, -half])
+        moves = safe_widths(domain) * (shape @ normals)
+        points, values, _ = tilted.probe(domain.project(centre[:, None] + moves), "values")
+        # Points that tie share a weight, so on a plateau the cloud stays as it is.
+        ranks = jnp.sum(values[:, None] > values, 1) + jnp.sum(values[:, None] == values, 1) / 2
+        weights = jax.nn.softmax(-2 * ranks / _PARENTS)
+        stretch = (normals * weights) @ normals.T - identity
+        # Among steps the ranks alone barely shrink the cloud, so it is also cooled on a schedule.
+        shape = (shape + learning_rate / 2 * shape @ stretch) * _COOLING ** (1 / count)
+        best = where(values.min() < best[1], (points[:, values.argmin()], values.min()), best)
+        return domain.nearest(centre + moves @ weights), shape / jnp.maximum(jnp.abs(shape).max(), 1), best
+
+    nothing = start, jnp.full_like(start[0], jnp.inf)
+    return lax.fori_loop(0, count, generation, (start, spread * identity, nothing))[2]
+
+
+@jit
+def evolved(
+    objective: Objective,
+    sigma: Array | None,
+    best: Array,
+    spread: ArrayLike,
+    count: ArrayLike,
+    clouds: ArrayLike,
+    key: Array,
+) -> tuple[Array, Array]:
+    """The vector `best` and its value, or the better that some clouds of `count` generations find.
+
+    A cloud that reaches the domain's edge tends to stay there, so every other starts small, near the middle.
+    """
+    middle = objective.domain.middle
+
+    def improve(number: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+        scale = jnp.where(number % 2 == 0, 1, _INNER_SCALE)
+        start = middle + scale * (best[0] - middle)
+        reached = _cloud(objective, sigma, start, scale * spread, count, jax.random.fold_in(key, number))
+        return where(reached[1] < best[1], reached, best)
+
+    value = tilt(objective, sigma).probe(best[:, None], "values").values[0]
+    return lax.fori_loop(0, clouds, improve, (best, value))
+
+
+class Evolving(Oracle):
+    """Another search, and then the evolution strategy from the better of its point and the last one.
+
+    Attributes:
+        search: The other search.
+        spread: The cloud's first spread.
+        count: The generations of one cloud.
+        clouds: How many clouds it tries.
+    """
+
+    search: Oracle
+    spread: float
+    count: int
+    clouds: int
+
+    @property
+    def evaluations(self) -> int:
+        return self.search.evaluations + self.clouds * self.count * _CLOUD
+
+    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+        return self.solve_from(objective.domain.middle, objective, sigma, key)
+
+    def solve_from(self, last: Array, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+        domain, found = objective.domain, self.search.solve(objective, sigma, key)
+        last_value = tilt(objective, sigma).probe(last[:, None], "values").values[0]
+        best = jnp.where(last_value < found.value, last, domain.flatten(found.point))
+        return Minimum.found(
+            domain, *evolved(objective, sigma, best, self.spread, self.count, self.clouds, key)
+        )
+
+    def __str__(self) -> str:
+        return f"{self.search}, then an evolution strategy"

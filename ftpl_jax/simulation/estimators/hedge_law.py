@@ -1,0 +1,95 @@
+"""Hedge's law on a shared sequence. Its interval is the error of the quadrature."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from jax import Array, lax
+
+from ftpl_jax import checks
+from ftpl_jax.compiler import brief, jit
+from ftpl_jax.domains import Box, Domain
+from ftpl_jax.engine.ledger import Rows, Work
+from ftpl_jax.engine.streams import numpy_generator
+from ftpl_jax.learners import Hedge
+from ftpl_jax.learners.hedge import Cells
+from ftpl_jax.learners.rates import Pace
+from ftpl_jax.oracles.defaults import Terrain
+from ftpl_jax.oracles.screen import pool_size
+from ftpl_jax.results.strata import Strata
+from ftpl_jax.setting import Setting
+from ftpl_jax.simulation.estimators.quadrature import Quadrature
+from ftpl_jax.simulation.estimators.run import Outcome, Run
+from ftpl_jax.simulation.estimators.seeds import by_seeds
+
+_FINENESSES = (1, 8, 64)
+_MOST_FIRST_POINTS = 2**18
+
+
+def can_integrate(learner: Hedge, domain: Domain) -> bool:
+    """Whether cells can cover what it plays."""
+    return learner.is_discrete(domain) or domain.cube_dim <= (3 if isinstance(domain, Box) else 2)
+
+
+def first_points(terrain: Terrain) -> int:
+    """How many points it takes for every basin to hold one."""
+    return min(pool_size(terrain.domain.cube_dim, terrain.rounds, terrain.rough), _MOST_FIRST_POINTS)
+
+
+def by_hedge_law(run: Run) -> Outcome:
+    """Refines until the error is within the tolerance. The seeds then draw from the cells."""
+    learner, domain, tolerance = run.learner, run.problem.domain, run.options.tolerance
+    assert isinstance(learner, Hedge)
+
+    def compute(fineness: int, first: int, count: int, device: Any) -> Rows:
+        quadrature = Quadrature(run.comparator.sequence, np.asarray(rates(learner, run.setting)))
+        if learner.is_discrete(domain):
+            found = quadrature.over_points(np.asarray(fixed_points(learner, domain)))
+            return {"losses": found.losses[None], "errors": found.errors[None]}
+        rng = numpy_generator(run.key, fineness)
+        losses, errors, cells = quadrature.over_domain(first_points(run.comparator.terrain), rng, fineness)
+        return {
+            name: part[None]
+            for name, part in (cells._asdict() | {"losses": losses, "errors": errors}).items()
+        }
+
+    detail = "the exact law, as a sum over the actions"
+    for fineness in _FINENESSES:
+        (rows,) = run.gather(Work(f"hedge-law-{fineness}", 1, 1, partial(compute, fineness)))
+        if learner.is_discrete(domain) or tolerance is None or rows["errors"].sum() <= tolerance:
+            break
+    if not learner.is_discrete(domain):
+        learner = learner._with(_cells=_padded(rows["points"][0], rows["log_volumes"][0]))
+        detail = f"the exact law, as a sum over {rows['log_volumes'].size:,} cells"
+    options = replace(run.options, seeds=run.options.least_seeds, tolerance=None)
+    seeds = by_seeds(run._replace(learner=learner, options=options), f"seeds-{fineness}")
+    strata = Strata(rows["losses"][..., None], 0 * rows["errors"][0], rows["errors"][0])
+    settings = learner.describe(run.setting) | {"method_detail": detail}
+    return Outcome(seeds.losses, settings, strata, actions=seeds.actions)
+
+
+@jit
+@brief
+def rates(learner: Hedge, setting: Setting) -> Array:
+    """Each round's eta."""
+
+    def step(pace: Pace, _: None) -> tuple[Pace, Array]:
+        return learner.next_pace(pace), pace.eta
+
+    return lax.scan(step, learner.first_pace(setting), length=setting.rounds)[1]
+
+
+@jit
+@brief
+def fixed_points(learner: Hedge, domain: Domain) -> Array:
+    cells = learner.cells(domain)
+    assert cells is not None
+    return cells.points
+
+
+def _padded(points: np.ndarray, log_volumes: np.ndarray) -> Cells:
+    """With empty cells up to a power of 2, so that similar runs share a program."""
+    more = (1 << (len(log_volumes) - 1).bit_length()) - len(log_volumes)
+    log_volumes = np.pad(log_volumes, (0, more), constant_values=-np.inf).astype(checks.float_type())
+    return Cells(np.pad(points, ((0, 0), (0, more)), mode="edge"), log_volumes)

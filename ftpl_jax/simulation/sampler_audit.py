@@ -1,0 +1,117 @@
+"""Checks Hedge's sampler on sequences that no seed's draws affect, and chooses its effort by that."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+from scipy.special import stdtrit
+
+from ftpl_jax.components import PyTree
+from ftpl_jax.cumulative import History
+from ftpl_jax.cumulative.sequence import SharedSequence
+from ftpl_jax.engine.chunks import Batched
+from ftpl_jax.engine.ledger import Ledger, Rows, Work
+from ftpl_jax.engine.rounds import Play, play
+from ftpl_jax.engine.streams import numpy_generator
+from ftpl_jax.learners import Hedge, Learner
+from ftpl_jax.oracles.defaults import Terrain
+from ftpl_jax.problem import Problem
+from ftpl_jax.results.estimate import Estimate
+from ftpl_jax.results.faults import raise_first_fault
+from ftpl_jax.setting import Setting
+from ftpl_jax.simulation import population
+from ftpl_jax.simulation.estimators.hedge_law import first_points, fixed_points, rates
+from ftpl_jax.simulation.estimators.quadrature import Quadrature
+from ftpl_jax.simulation.estimators.run import Outcome
+
+_FIRST_SEED = 2**31  # no run reaches these numbers
+_GRID_REPLICATES, _CHAIN_REPLICATES = 8, 16
+_MOST_EFFORT = 2
+_SLIGHT = 2e-3  # of the regret
+
+
+class SamplerAudit(NamedTuple):
+    """`least_loss` gives the comparator's loss for a batch of sequences."""
+
+    problem: Problem
+    setting: Setting
+    terrain: Terrain
+    key: Array
+    ledger: Ledger
+    least_loss: Callable[[PyTree], np.ndarray]
+
+    def with_enough_effort(self, learner: Hedge) -> Hedge:
+        """The grid if there is one and its shift is slight; or else the least chain with no clear shift."""
+        if learner.has_grid(self.problem.domain):
+            shifts, regret = self._measured(learner, _GRID_REPLICATES)
+            shift = Estimate.of(shifts[:, -1])
+            if max(-shift.low, shift.high) <= _SLIGHT * regret:
+                return learner
+        for effort in range(_MOST_EFFORT):
+            shifts, regret = self._measured(learner._with(_effort=effort), _CHAIN_REPLICATES)
+            if not is_significant(shifts[:, -1], _SLIGHT * regret):
+                return learner._with(_effort=effort)
+        return learner._with(_effort=_MOST_EFFORT)
+
+    def counted(self, learner: Hedge, outcome: Outcome) -> Outcome:
+        """`outcome` with the shifts. A chain's audit has as many draws as the run, lest its noise rule."""
+        replicates = max(_CHAIN_REPLICATES, len(outcome.losses) // population.SIZE)
+        if learner.has_grid(self.problem.domain):
+            return outcome._replace(sampler_shifts=self._measured(learner, _GRID_REPLICATES)[0])
+        shifts = self._measured(learner, replicates)[0]
+        # Where the chain clearly lags, the population may lag as much again.
+        beyond = is_significant(shifts[:, -1]) * np.maximum([[1], [-1]] * shifts.mean(0), 0)
+        return outcome._replace(sampler_shifts=shifts, margins=outcome.margins + beyond)
+
+    def _measured(self, learner: Hedge, replicates: int) -> tuple[np.ndarray, float]:
+        """The shifts as `[replicates, checkpoints]`, and the size of the regret."""
+        problem, on_grid = self.problem, learner.has_grid(self.problem.domain)
+        player = learner if on_grid else population.Population(learner)
+        arguments = problem, player, self.setting, History.empty(problem, candidates=2), self.key
+        # A population fills a CPU's vectors by itself.
+        width = _GRID_REPLICATES if on_grid or jax.default_backend() != "cpu" else 1
+        batched = cache(partial(Batched, _played, arguments, width))
+
+        def compute(first: int, count: int, device: Any) -> Rows:
+            seeds = _FIRST_SEED + np.arange(first, first + count, dtype=np.uint32)
+            played = batched()(seeds, device)
+            raise_first_fault(problem.rounds, 0, problem.rounds, played.bad_loss, played.bad_action)
+            if on_grid:
+                sequences = (jax.tree.map(itemgetter(i), played.sequence) for i in range(count))
+                shifts = np.stack(list(map(partial(self._grid_shifts, learner), sequences, seeds)))
+            else:
+                shifts = played.learner_state.on_host()
+            return {
+                "shifts": shifts,
+                "regrets": played.losses.on_host()[:, -1] - self.least_loss(played.sequence),
+            }
+
+        stream = "sampler-grid" if on_grid else f"sampler-{learner.chain.effort}"
+        (rows,) = self.ledger.gather([Work(stream, replicates, width, compute)])
+        return rows["shifts"], abs(float(rows["regrets"].mean()))
+
+    def _grid_shifts(self, learner: Hedge, rows: PyTree, seed: int) -> np.ndarray:
+        quadrature = Quadrature(
+            SharedSequence(self.problem.setting, rows), np.asarray(rates(learner, self.setting))
+        )
+        on_grid = quadrature.over_points(np.asarray(fixed_points(learner, self.problem.domain)))
+        exact = quadrature.over_domain(first_points(self.terrain), numpy_generator(self.key, int(seed)))
+        return np.cumsum(on_grid.losses - exact.losses)
+
+
+def is_significant(shifts: np.ndarray, slight: float = 0.0) -> bool:
+    """Whether their mean is more than `slight`, and than chance gives once in a hundred times."""
+    shift = Estimate.of(shifts)
+    return bool(abs(shift.mean) > max(stdtrit(len(shifts) - 1, 0.995) * shift.stderr, slight))
+
+
+def _played(problem: Problem, player: Learner, *arguments: Any) -> Play:
+    played = play(problem, player, *arguments)
+    shifts = played.learner_state.shifts if isinstance(player, population.Population) else None
+    return Play(
+        played.losses, played.bad_loss, played.bad_action, played.sequence, None, learner_state=shifts
+    )
