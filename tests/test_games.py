@@ -5,11 +5,13 @@ import functools
 import jax
 import jax.numpy as jnp
 import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from scipy.optimize import linprog
 
 import ftpl_jax as fj
+from ftpl_jax.games.players import _BestCandidate
 
 GRID = fj.oracles.Grid(1025)
 PAYOFFS = {
@@ -65,6 +67,7 @@ def test_the_curve_and_the_strategies_are_drawn():
     planar = fj.games.Strategy({"a": np.eye(3)}, np.ones(3) / 3)
     other = fj.games.Solution(**vars(solution) | {"x_strategy": planar})
     assert other.plot_strategies().collections[0].get_offsets().tolist() == [[1, 0], [0, 1], [0, 0]]
+    plt.close("all")
 
 
 def test_each_players_regret_is_that_of_its_own_plays():
@@ -90,6 +93,78 @@ def test_a_table_without_gradients_reaches_the_linear_programs_value():
     solution = fj.games.solve(payoff, fj.Finite(np.arange(5)), fj.Finite(np.arange(7)), rounds=500)
     assert solution.proved[0] - 1e-6 <= matrix_value(table) <= solution.proved[1] + 1e-6
     assert solution.gap < 0.03
+
+
+def with_terrible_actions(rows=(), column=None):
+    """Rock, paper, scissors at uneven stakes, with more rows for x and one more column for y."""
+    table = np.array([[0, 1, -2], [-1, 0, 1], [2, -1, 0], *rows], float)
+    return table if column is None else np.c_[table, column]
+
+
+@pytest.mark.parametrize(
+    ("table", "keys"),
+    [
+        pytest.param(with_terrible_actions([[1e4, 3e4, 2e3], [1e8] * 3]), 2, id="two-scales"),
+        pytest.param(with_terrible_actions([[1e4] * 3]), 4, id="row", marks=pytest.mark.slow),
+        pytest.param(with_terrible_actions(column=[-1e4] * 3), 4, id="column", marks=pytest.mark.slow),
+        pytest.param(
+            with_terrible_actions([[1e4, 3e4, 2e3]], [-1e8, -3e7, -2e8, 5]),
+            4,
+            id="both",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_terrible_actions_do_not_spoil_the_gap(table, keys):
+    rows, columns = (fj.Finite(np.eye(size)) for size in table.shape)
+    game = fj.games.Game(lambda x, y: x @ table @ y, rows, columns, rounds=512)
+    for key in range(keys):
+        solution = game.solve(key=key)
+        mu = solution.x_strategy.mean
+        nu = solution.y_strategy.mean
+        gap = (mu @ table).max() - (table @ nu).min()
+        assert gap < 0.03  # without those actions it is about 0.01
+        assert solution.gap == pytest.approx(gap, abs=1e-5)
+        assert sum(solution.regrets) / 512 == pytest.approx(gap, abs=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("end", "wall"),
+    [(1.2, lambda u: 1e4 * u), (2, lambda u: 1e8 * u**2), (1.002, lambda u: 1e7 * u)],
+    ids=["straight", "curved", "too-thin-to-sample"],
+)
+def test_a_steep_wall_does_not_spoil_the_gap(end, wall):
+    def payoff(x, y):
+        return PAYOFFS["distance"](x[0], y[0]) + wall(jnp.maximum(x[0] - 1, 0))
+
+    for key in range(3):
+        solution = fj.games.solve(payoff, fj.Box(0, end), fj.Box(0, 1), key=key, comparator=GRID)
+        assert abs(solution.value - 1 / 6) <= solution.gap < 0.002
+
+
+class Patient(fj.FTL):
+    """Counts the last round three more times, and says so."""
+
+    extra_terms = 3
+
+    def act(self, state, past, key):
+        for _ in range(3):
+            past = past.plus(past.terms.latest)
+        return super().act(state, past, key)
+
+
+@pytest.mark.slow
+def test_a_player_has_the_room_that_its_learner_asks_for():
+    learner = Patient(oracle=fj.oracles.Grid(3))
+    solution = fj.catalog.corners(rounds=8).solve(x_learner=learner, y_learner=learner, comparator=GRID)
+    assert solution.lowers[-1] <= -1 <= solution.uppers[-1]
+
+
+def test_the_default_player_has_no_action_when_its_past_is_nan():
+    problem = fj.Problem(lambda x, z: x[0] * z, fj.Box(0, 1), data=[1.0])
+    overfull = fj.History.empty(problem).plus(np.nan)
+    assert np.isnan(_BestCandidate().solve(overfull, None, jax.random.key(0)).point).all()
 
 
 class Astray(fj.Learner):

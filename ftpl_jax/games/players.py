@@ -31,9 +31,16 @@ from ftpl_jax.problem import Problem
 from ftpl_jax.setting import Setting
 from ftpl_jax.simulation.comparators.comparator import Comparator
 
-_CANDIDATES, _SAMPLED_ROUNDS = 4096, 64
+_CANDIDATES = 4096
+_SAMPLED_ROUNDS = 64
 # Self-play is far from the worst sequence, and gains from less noise than the tuned rate gives.
 _BOLDNESS = 64
+# A replay starts as if it had met so many of the other's late plays. Together they weigh as much as a few
+# rounds: enough to outweigh the noise for an action that is far worse, and little beside T rounds.
+_PRIMING_TERMS = 32
+_PRIMING_WEIGHT = 4.0
+# Noise within this factor of the payoff's range is left alone: the gap changes less than in proportion.
+_MISMATCH = 4
 
 
 @dataclass(frozen=True)
@@ -54,16 +61,24 @@ class _BestCandidate(Oracle):
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         points, values = objective.candidates()
         values = finite_or_worst(values if sigma is None else values - jnp.sum(sigma[:, None] * points, 0))
-        return Minimum(objective.domain.unflatten(points[:, values.argmin()]), values.min())
+        return Minimum.found(objective.domain, points[:, values.argmin()], values.min())
 
 
 class Player(Adversary):
-    """A learner with all that it needs. To the other player it is an adaptive adversary."""
+    """A learner with all that it needs. To the other player it is an adaptive adversary.
+
+    Attributes:
+        empty: A past with nothing in it.
+        first_past: The past that the learner is given in round 1.
+        scale: The payoff's range that sets the default learner's noise. None for a learner that was given.
+    """
 
     problem: Problem
     learner: Learner
     setting: Setting
     empty: History
+    first_past: History
+    scale: float | None
 
     @classmethod
     def seated(
@@ -71,15 +86,19 @@ class Player(Adversary):
     ) -> Player:
         # Random actions stand for the other player's when L is estimated.
         problem = Problem(side, domain, others.sample(pilot_key(key), rounds).T, context=others)
+        scale = None
         if learner is None:
-            learner = _default_learner(problem)
+            scale = _sampled_range(problem)
+            learner = _default_learner(problem, scale)
         checks.instance("a player's learner", learner, Learner, "fj.FTPL()")
         learner = _with_oracle(learner.checked(problem.setting), problem)
         problem = problem._with_code(LearnerCode().fingerprint(problem, learner))
-        return cls(problem, learner, setting_for(problem, learner, key), History.empty(problem, _CANDIDATES))
+        extra_terms = learner.extra_terms if scale is None else _PRIMING_TERMS
+        empty = History.empty(problem, _CANDIDATES, extra_terms=extra_terms)
+        return cls(problem, learner, setting_for(problem, learner, key), empty, empty, scale)
 
     def init(self, setting: Setting, learner: Any, key: Array) -> tuple[PyTree, History, Array]:
-        return self.learner.init(self.setting, key), self.empty, self.setting.domain.middle
+        return self.learner.init(self.setting, key), self.first_past, self.setting.domain.middle
 
     def step(self, state: Any, last_action: PyTree, t: Array, key: Array) -> tuple[PyTree, Array]:
         (own, past, last_point), domain = state, self.setting.domain
@@ -97,6 +116,30 @@ class Player(Adversary):
         """The search for the best reply to each prefix of the other's plays."""
         return Comparator(self.problem.replace(data=others_plays), [self.learner], oracle, key)
 
+    def refitted(self, own_plays: np.ndarray, others_plays: np.ndarray) -> tuple[Player, bool]:
+        """This player, set for another run by the second half of the last, and whether that is much change.
+
+        Actions that are far worse than the rest swell the payoff's range, and each play of one spoils the
+        mixture. Late plays avoid them, so their range is the one that matters.
+        """
+        if self.scale is None:
+            return self, False
+        half = len(own_plays) // 2
+        late = others_plays[np.linspace(half, len(others_plays) - 1, _PRIMING_TERMS).round().astype(int)]
+        losses = np.asarray(_losses(self.problem, own_plays.T, late.T), np.float64)
+        if not np.isfinite(losses).all():
+            return self, False
+        # The plays can include a terrible action that the first sample missed.
+        widest = max(self.scale, _mean_range(losses))
+        # One action played throughout has no range, and the noise must not vanish.
+        scale = max(_mean_range(losses[:, half:]), widest * float(jnp.finfo(checks.float_type()).eps))
+        refitted = self._with(
+            learner=self.learner._with(eta=_rate(self.problem, scale)),
+            first_past=_primed(self.empty, late),
+            scale=scale,
+        )
+        return refitted, not widest / _MISMATCH <= scale <= self.scale * _MISMATCH
+
 
 def _with_oracle(learner: Learner, problem: Problem) -> Learner:
     """The default oracle at its least effort. The best replies show whatever that costs."""
@@ -106,19 +149,45 @@ def _with_oracle(learner: Learner, problem: Problem) -> Learner:
     return learner._with(oracle=Terrain(problem.domain, problem.rounds, rough, shared=False).oracle())
 
 
-def _default_learner(problem: Problem) -> Learner:
+def _default_learner(problem: Problem, scale: float) -> Learner:
     domain = problem.domain
     covered = domain.members.shape[1] <= _CANDIDATES // 4 if isinstance(domain, Finite) else domain.dim == 1
-    # The payoff's range sets the noise's scale. Unlike a slope, it exists for a table or a jump.
-    sway = float(_typical_range(problem))
-    eta = _BOLDNESS * safe_widths(domain)[:, 0] / (sway if 0 < sway < math.inf else 1)
     learner = OFTPL(noise=Gaussian(), oracle=_BestCandidate() if covered else None)
-    return learner._with(eta=eta / math.sqrt(domain.dim * problem.rounds))
+    return learner._with(eta=_rate(problem, scale))
+
+
+def _rate(problem: Problem, scale: float) -> Array:
+    domain = problem.domain
+    return _BOLDNESS * safe_widths(domain)[:, 0] / scale / math.sqrt(domain.dim * problem.rounds)
+
+
+def _sampled_range(problem: Problem) -> float:
+    """The payoff's typical range. Unlike a slope, it exists for a table or a jump."""
+    size = float(_typical_range(problem))
+    return size if 0 < size < math.inf else 1.0
 
 
 @jit
 @brief
 def _typical_range(problem: Problem) -> Array:
-    own, others = probe_points(problem.domain), probe_points(problem.loss.context, _SAMPLED_ROUNDS)
-    table = jax.vmap(jax.vmap(problem.loss.at_vector, (1, None)), (None, 1))(own, others)
-    return jnp.ptp(table, 1).mean()
+    own = probe_points(problem.domain)
+    others = probe_points(problem.loss.context, _SAMPLED_ROUNDS)
+    return jnp.ptp(_losses(problem, own, others), 1).mean()
+
+
+@jit
+@brief
+def _losses(problem: Problem, own: Any, others: Any) -> Array:
+    """`[m, n]`, from the player's actions `[dim, n]` and the other's `[other's dim, m]`."""
+    return lax.map(lambda z: jax.vmap(problem.loss.at_vector, (1, None))(own, z), others.T)
+
+
+def _mean_range(losses: np.ndarray) -> float:
+    return float(np.ptp(losses, 1).mean())
+
+
+@jit
+@brief
+def _primed(empty: History, others_plays: np.ndarray) -> History:
+    weight = _PRIMING_WEIGHT / len(others_plays)
+    return lax.scan(lambda past, z: (past.plus(z, weight), None), empty, others_plays)[0]

@@ -12,7 +12,7 @@ from ftpl_jax import checks
 from ftpl_jax.compiler import tuned_jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.domains import Domain
-from ftpl_jax.engine.rounds import checkpoints, outside, play
+from ftpl_jax.engine.rounds import Play, checkpoints, outside, play
 from ftpl_jax.engine.streams import root_key
 from ftpl_jax.games.players import Player, Side
 from ftpl_jax.games.solution import Solution, Strategy
@@ -20,6 +20,10 @@ from ftpl_jax.interrupts import interruptible
 from ftpl_jax.learners import Learner
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.results.faults import raise_first_fault
+from ftpl_jax.simulation.comparators.comparator import Comparator
+
+# Each replay sheds at least one scale of the payoff, and few games have more than two or three.
+_MOST_REPLAYS = 5
 
 
 class Game(NamedTuple):
@@ -56,7 +60,8 @@ def solve(
         x_domain: The actions of the player who minimises it.
         y_domain: Those of the player who maximises it.
         rounds: How long they play.
-        x_learner: Any learner. The default is OFTPL with a little Gaussian noise.
+        x_learner: Any learner. The default is OFTPL with a little Gaussian noise. If that noise proves
+            far from the payoff's range among the late plays, they play again, and the least gap is kept.
         y_learner: Likewise. Its loss is minus the payoff.
         key: A number or a JAX key. The same key gives the same result.
         comparator: The search for best replies, in place of the default.
@@ -76,10 +81,7 @@ def solve(
     rounds, root = checks.whole("rounds", rounds), root_key(key)
     x = Player.seated(Side(payoff, minimises=True), x_domain, y_domain, rounds, x_learner, root)
     y = Player.seated(Side(payoff, minimises=False), y_domain, x_domain, rounds, y_learner, root)
-    run, paired = jax.device_get(tuned_jit(_self_play, jax.default_backend())(x, y, root))
-    raise_first_fault(rounds, 0, rounds, run.bad_loss, run.bad_action)
-    replies = x.replies(run.sequence, comparator, root), y.replies(run.actions, comparator, root)
-    total_gap = -sum(reply.beside(np.inf)["best_losses"][-1] for reply in replies)
+    run, paired, replies, total_gap = _best_match(x, y, comparator, root)
     against_y, against_x = (reply.beside(total_gap / 20) for reply in replies)
     marks, proved = checkpoints(rounds), None
     if "lower_bound" in against_y and "lower_bound" in against_x:
@@ -96,9 +98,42 @@ def solve(
     )
 
 
-def _self_play(x: Player, y: Player, key: Array) -> tuple[Any, Array]:
+class _Match(NamedTuple):
+    """One run, the searches for the best replies to it, and T times its gap."""
+
+    run: Play
+    paired: np.ndarray
+    replies: tuple[Comparator, Comparator]
+    total_gap: float
+
+
+def _best_match(x: Player, y: Player, comparator: Oracle | None, key: Array) -> _Match:
+    """Play, and play again while the default learners' noise is far from the range of the late plays."""
+    best = _match(x, y, comparator, key)
+    for _ in range(_MOST_REPLAYS):
+        x, x_changed = x.refitted(best.run.actions, best.run.sequence)
+        y, y_changed = y.refitted(best.run.sequence, best.run.actions)
+        if not (x_changed or y_changed) or best.total_gap <= 0:
+            break
+        replay = _match(x, y, comparator, key)
+        if replay.total_gap > best.total_gap / 2:  # too little gain to pay for another run
+            return replay if replay.total_gap < best.total_gap else best
+        best = replay
+    return best
+
+
+def _match(x: Player, y: Player, comparator: Oracle | None, key: Array) -> _Match:
+    rounds = x.problem.rounds
+    run, paired = jax.device_get(tuned_jit(_self_play, jax.default_backend())(x, y, key))
+    raise_first_fault(rounds, 0, rounds, run.bad_loss, run.bad_action)
+    replies = x.replies(run.sequence, comparator, key), y.replies(run.actions, comparator, key)
+    total_gap = -sum(reply.beside(np.inf)["best_losses"][-1] for reply in replies)
+    return _Match(run, paired, replies, total_gap)
+
+
+def _self_play(x: Player, y: Player, key: Array) -> tuple[Play, Array]:
     """The run as x sees it, and the total payoff of each of x's plays against all of y's."""
-    run = play(x.problem._with(adversary=y), x.learner, x.setting, x.empty, key, jnp.uint32(0))
+    run = play(x.problem._with(adversary=y), x.learner, x.setting, x.first_past, key, jnp.uint32(0))
     against = lax.scan(lambda past, z: (past.add(z), None), x.empty, run.sequence)[0]
     strayed = jnp.append(jax.vmap(outside, (None, 0))(y.problem.domain, run.sequence), True)
     run = run._replace(infos=None, bad_action=jnp.minimum(run.bad_action, strayed.argmax()))
