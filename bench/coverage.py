@@ -1,6 +1,6 @@
 """How often the regret's interval holds the truth on hard problems: `python -m bench.coverage [FAMILY ...]`.
 
-Each case has its own data and key. The rates go round from the theory's up to nearly FTL's.
+Each case has its own data and key. The rates go round five that span the family's range.
 """
 
 import argparse
@@ -11,31 +11,33 @@ import numpy as np
 
 import ftpl_jax as fj
 from bench.families import FAMILIES
+from bench.learner_families import LEARNER_FAMILIES
 from bench.timing import machine, print_header, print_row, timed
 
-NEARLY_FTL, RATES = 30.0, 5
+EVERY_FAMILY = FAMILIES | LEARNER_FAMILIES
 # The default is the exact law on a smooth line, and otherwise Sobol noise.
 METHODS = {"default": {}, "seeds": {"method": "seeds", "seeds": 256}}
 
 
 def one_case(family, number, methods, verbose):
     """For each method: whether it held, its half-width over the regret, and whether it warned."""
-    problem, lipschitz, truth_at = FAMILIES[family](np.random.default_rng(number))
-    theory = np.sqrt(2 / (problem.domain.dim * problem.rounds)) / lipschitz
-    eta = float(np.geomspace(theory, NEARLY_FTL, RATES)[number % RATES])
-    (truth, truth_seconds), rows = timed(lambda: truth_at(eta)), []
+    case = EVERY_FAMILY[family](np.random.default_rng(number))
+    eta = float(case.rates[number % len(case.rates)])
+    (truth, truth_seconds), rows = timed(lambda: case.truth(eta)), []
     for method in methods:
         with warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", ".*more draws do not shrink")
-            run = partial(fj.simulate, problem, fj.FTPL(eta), key=number, progress=False, **METHODS[method])
+            run = partial(
+                fj.simulate, case.problem, case.learner(eta), key=number, progress=False, **METHODS[method]
+            )
             result, seconds = timed(run)
         regret = result.regret
         rows.append((regret.low <= truth <= regret.high, regret.half_width / abs(truth), bool(caught)))
         if verbose:
             print(
-                f"  {family} {number} {method}, eta {eta:.2g}: {truth:.4f} ({truth_seconds:.1f} s)",
+                f"  {family} {number} {method}, eta {eta:.2g}: {truth:.7g} ({truth_seconds:.1f} s)",
                 "in" if rows[-1][0] else "OUTSIDE",
-                f"{regret.low:.4f} to {regret.high:.4f} ({seconds:.1f} s)",
+                f"{regret.low:.7g} to {regret.high:.7g} ({seconds:.1f} s)",
                 "warned" if caught else "",
                 flush=True,
             )
@@ -49,7 +51,7 @@ def summary(rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("families", nargs="*", default=list(FAMILIES))
+    parser.add_argument("families", nargs="*", default=list(EVERY_FAMILY))
     parser.add_argument("--cases", type=int, default=20)
     parser.add_argument("--first", type=int, default=0, help="the number of the first case")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))

@@ -13,16 +13,25 @@ from bench import known, truths
 
 class Case(NamedTuple):
     problem: fj.Problem
-    lipschitz: float  # roughly, or for a loss with jumps its range over the domain's width
+    # The least and greatest rates to try. For FTPL a rough L stands for both: see `rates`.
+    scale: float | tuple[float, float]
     truth: Callable[[float], float]  # the expected regret at a rate
+    learner: Callable[[float], fj.Learner] = fj.FTPL
+
+    @property
+    def rates(self):
+        """Five of them. FTPL's run from the theory's to nearly FTL's."""
+        if isinstance(self.scale, tuple):
+            return np.geomspace(*self.scale, 5)
+        return np.geomspace(np.sqrt(2 / (self.problem.domain.dim * self.problem.rounds)) / self.scale, 30, 5)
 
 
-def _as_played(data):
+def as_played(data):
     return np.asarray(data, np.float32).astype(float)
 
 
 def _on_cube(loss, data, half_side, dim, side, lipschitz):
-    data, axis = _as_played(data), np.linspace(-half_side, half_side, side)
+    data, axis = as_played(data), np.linspace(-half_side, half_side, side)
     truth = partial(truths.regret_on_cube, partial(loss, xp=np), data, axis, dim)
     return Case(fj.Problem(loss, fj.Box(-half_side, half_side, dim=dim), data), lipschitz, truth)
 
@@ -33,7 +42,7 @@ def _sale(price, value):
 
 def posted_price(rng, rounds=200):
     """A jump at each buyer's value, and the best price is always one of those."""
-    values = _as_played(rng.beta(*rng.uniform(1, 3, 2), rounds))
+    values = as_played(rng.beta(*rng.uniform(1, 3, 2), rounds))
     truth = partial(truths.regret_on_points, _sale, values, np.r_[values, 1][None])
     return Case(fj.Problem(_sale, fj.Box(0, 1), values), 1.0, truth)
 
@@ -46,7 +55,7 @@ def _auction(reserves, bids, xp=jnp):
 
 def auction(rng, rounds=60):
     """Second price, with a reserve for each of two bidders. Every best reserve is a past bid."""
-    bids = _as_played(rng.random((rounds, 2)) * rng.uniform(0.5, 1, 2))
+    bids = as_played(rng.random((rounds, 2)) * rng.uniform(0.5, 1, 2))
     points = np.stack(np.meshgrid(*np.vstack([bids, [1, 1]]).T)).reshape(2, -1)
     truth = partial(truths.regret_on_points, partial(_auction, xp=np), bids, points)
     return Case(fj.Problem(_auction, fj.Box(0, 1, dim=2), bids), 1.0, truth)
@@ -58,7 +67,7 @@ def _mistake(line, z, slack=0.0):
 
 def zero_one(rng, rounds=60):
     """The 0-1 loss of a line in the plane. Every minimiser is where two past edges or walls cross."""
-    inputs = _as_played(rng.uniform(-1, 1, (rounds, 2)))
+    inputs = as_played(rng.uniform(-1, 1, (rounds, 2)))
     margins = inputs[:, 1] - rng.uniform(-0.3, 0.3) - rng.uniform(-0.6, 0.6) * inputs[:, 0]
     data = np.c_[inputs, np.sign(margins + 0.15 * rng.normal(size=rounds))]
     walls = [[1, 0, 1], [1, 0, -1], [0, 1, 1], [0, 1, -1]]
@@ -137,7 +146,7 @@ def _valley_regret(data, eta):
 
 def steep_valley(rng, rounds=300):
     """The walls' range dwarfs all that happens in the valley, where the play is."""
-    data = _as_played(rng.normal(rng.uniform(0.5, 1.1), 0.3, rounds))
+    data = as_played(rng.normal(rng.uniform(0.5, 1.1), 0.3, rounds))
     return Case(fj.Problem(_valley, fj.Box(-30, 2, dim=2), data), 1000, partial(_valley_regret, data))
 
 
@@ -169,7 +178,7 @@ def _sales(prices, values):
 
 def prices_5d(rng, rounds=24):
     """A posted price for each of five goods: jumps in more dimensions than a pool can cover."""
-    values = _as_played(rng.beta(*rng.uniform(1, 3, (2, 5)), (rounds, 5)))
+    values = as_played(rng.beta(*rng.uniform(1, 3, (2, 5)), (rounds, 5)))
 
     def truth(eta):
         return sum(truths.regret_on_points(_sale, good, np.r_[good, 1][None], eta) for good in values.T)

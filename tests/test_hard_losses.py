@@ -27,7 +27,7 @@ def case(family, number, **sizes):
     ],
 )
 def test_the_default_interval_is_narrow_and_near_the_truth(family, eta, rounds):
-    problem, _, truth = case(family, 0, rounds=rounds)
+    problem, _, truth, _ = case(family, 0, rounds=rounds)
     result, expected = simulate(problem, fj.FTPL(eta)), truth(eta)
     assert_near(result.regret, expected)
     assert result.total_loss.half_width < 0.02 * expected
@@ -37,7 +37,7 @@ def test_the_default_interval_is_narrow_and_near_the_truth(family, eta, rounds):
 @pytest.mark.parametrize("options", [{}, {"method": "seeds", "seeds": 256}], ids=["sobol", "seeds"])
 def test_a_leader_in_a_sliver_is_found(options):
     # For some rounds the only line with no mistake lies in a cell 0.001 wide. Missing it adds 1.3.
-    problem, _, truth = case("zero_one", 103)
+    problem, _, truth, _ = case("zero_one", 103)
     regret = simulate(problem, fj.FTPL(7.7), **options).regret
     assert_near(regret, truth(7.7))
     assert regret.stderr < 0.1
@@ -46,7 +46,7 @@ def test_a_leader_in_a_sliver_is_found(options):
 @slow
 def test_basins_that_kinks_put_close_together_are_told_apart():
     # Sweeps of 32 points along each axis leave the comparator 0.04 above the least loss here.
-    problem, _, truth = case("tents_10d", 1019)
+    problem, _, truth, _ = case("tents_10d", 1019)
     regret = simulate(problem, fj.FTPL(30.0)).regret
     assert_near(regret, truth(30.0))
     assert regret.half_width < 0.01

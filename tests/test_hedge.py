@@ -5,8 +5,9 @@ import pytest
 from scipy.special import gammaln, logsumexp, softmax
 
 import ftpl_jax as fj
+from bench import learner_families as families
 from ftpl_jax.catalog.places import well_problem
-from tests.helpers import assert_near
+from tests.helpers import assert_near, simulate
 from tests.stepping import LINEAR, played
 
 RNG = np.random.default_rng(0)
@@ -99,6 +100,52 @@ def test_the_chain_mixes_along_a_narrow_slanted_valley():
     actions, _ = played(fj.Problem(squared_error, fj.Box(-1, 1, dim=4), rows), fj.Hedge(1.0), 256)
     truth = sum(rows[t] @ np.linalg.solve(2 * rows[:t].T @ rows[:t], rows[t]) for t in range(4, 32))
     assert_total(((actions * rows).sum(2) ** 2)[:, 4:], truth)
+
+
+def assert_holds(result, truth, share):
+    assert result.regret.low <= truth <= result.regret.high
+    assert result.regret.half_width < share * truth
+
+
+def test_the_sum_follows_a_density_narrower_than_any_grids_cell():
+    case = families.hedge_slopes(np.random.default_rng(0), rounds=300)
+    result = simulate(case.problem, fj.Hedge(30.0), 256)
+    assert_holds(result, case.truth(30.0), 0.002)
+    assert_near(fj.Estimate.of(result.regrets), case.truth(30.0))
+
+
+@pytest.mark.slow
+def test_the_sum_meets_a_tolerance_between_jumps():
+    case = families.hedge_prices(np.random.default_rng(0))
+    result = simulate(case.problem, fj.Hedge(20.0), tolerance=1e-3)
+    assert_holds(result, case.truth(20.0), 0.002)
+    assert result.total_loss.half_width <= 1e-3
+
+
+def test_given_points_are_summed_exactly_at_any_rate():
+    slopes, rates = EXPERTS[:, :1], 2 / np.sqrt(np.arange(1, 21))[:, None]
+    learner = fj.Hedge(lambda t: 2 / t**0.5, points=5)
+    total = simulate(fj.Problem(LINEAR, fj.Box(0, 1), slopes), learner, 2).total_loss
+    assert total.low <= hedge_loss(slopes * np.linspace(0.1, 0.9, 5), rates) <= total.high
+    assert total.half_width < 1e-4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("eta", "sampler"), [(0.5, "grid"), (300.0, "chain")])
+def test_with_own_sequences_a_grid_serves_only_while_it_is_fine_enough(eta, sampler):
+    case = families.hedge_own_slopes(np.random.default_rng(0))
+    result = simulate(case.problem, fj.Hedge(eta), 256)
+    assert sampler in result.settings["sampler"]
+    assert_near(result.regret, case.truth(eta))
+
+
+@pytest.mark.slow
+def test_the_chain_crosses_between_a_thousand_basins(tmp_path):
+    case = families.hedge_wells(np.random.default_rng(0), dim=10)
+    result = simulate(case.problem, fj.Hedge(3.0), 256)
+    assert_holds(result, case.truth(3.0), 0.05)
+    result.save(tmp_path / "hedge.nc")
+    assert fj.load(tmp_path / "hedge.nc").regret == result.regret
 
 
 def test_bad_settings_are_named():

@@ -26,7 +26,7 @@ def _unit_columns(vectors: Array) -> Array:
 def _rounded_inwards(low: Any, high: Any) -> np.ndarray:
     """The outermost float32 numbers between the bounds; where there is none, the nearest."""
     with np.errstate(over="ignore"):  # a problem refuses such a box, unless it is run in float64
-        nearest = np.float32([low, high])
+        nearest = np.array([low, high], np.float32)
     inside = np.where([nearest[0] < low, nearest[1] > high], np.nextafter(nearest, nearest[::-1]), nearest)
     return np.where(inside[0] <= inside[1], inside, nearest)
 

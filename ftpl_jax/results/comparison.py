@@ -50,8 +50,11 @@ class Comparison(Mapping[str, Result]):
         a, b = one.oracle_bias(), other.oracle_bias()
         # The two audits share their random numbers, so their errors are added, not taken as independent.
         bias = Estimate(a.mean - b.mean, a.stderr + b.stderr, a.low - b.high, a.high - b.low)
-        margins = np.add(one._last_margins, other._last_margins[::-1]).tolist()
-        paired = _paired(one, other).allowing_for(bias).widened(*margins)
+        paired = _paired(one, other).allowing_for(bias)
+        if one.settings != other.settings or not np.array_equal(
+            one.losses, other.losses
+        ):  # not one run twice
+            paired = paired.widened(*np.add(one._last_margins, other._last_margins[::-1]).tolist())
         if np.array_equal(one.best_losses, other.best_losses):  # one comparator, which cancels
             return paired
         return paired._replace(low=paired.low - (other.bracket or 0), high=paired.high + (one.bracket or 0))

@@ -36,7 +36,7 @@ from ftpl_jax.simulation.estimators.run import Outcome, Run
 from ftpl_jax.simulation.estimators.seeds import by_seeds
 from ftpl_jax.simulation.estimators.sobol import by_sobol
 from ftpl_jax.simulation.options import Options
-from ftpl_jax.simulation.sampler_audit import SamplerAudit, is_significant
+from ftpl_jax.simulation.sampler_audit import SamplerAudit, lag
 
 _VERSIONS = {"ftpl_jax": version("ftpl-jax"), "jax": jax.__version__}
 
@@ -137,15 +137,14 @@ class Experiment:
         )
 
     def _rounding(self, outcome: Outcome, best: Rows) -> np.ndarray:
-        """A bound, at each checkpoint, on the rounding in whatever was not scored in float64."""
+        """A bound, at each checkpoint, on what rounding did to the learner's and the comparator's losses."""
         rounding, spans = self.comparator.rounding, np.diff(outcome.losses.mean(0), prepend=0)
-        last_places = np.finfo(checks.float_type()).eps * np.abs(spans).cumsum()
+        if self.comparator.shared is None:
+            rounding.look_near(best["best_point"][0])
+        last_places = np.finfo(checks.float_type()).eps * np.abs(spans).cumsum() + rounding.resolution
         if outcome.is_rescored:
-            return last_places + rounding.fine_drift
-        if self.comparator.shared:
-            return last_places + rounding.drift
-        rounding.look_near(best["best_point"][0])
-        return 2 * (last_places + rounding.drift)
+            return last_places
+        return (last_places + rounding.drift) * (1 if self.comparator.shared else 2)
 
     def _checks_sampler(self, learner: Learner) -> TypeGuard[Hedge]:
         is_plain = isinstance(learner, Hedge) and learner.keeps_density
@@ -221,10 +220,10 @@ def _warn_of_width(result: Result, tolerance: float | None) -> None:
             "What is left is rounding or the search's misses"
         )
     elif result.sampler_shifts is not None:
-        if is_significant(result.sampler_shifts[:, -1], NEGLIGIBLE * abs(result.regret.mean)):
+        if lag(result.sampler_shifts)[-1] > NEGLIGIBLE * abs(result.regret.mean):
             message = (
-                "the chain still lags at its greatest effort. "
-                f"The interval allows for twice its shift of {result.oracle_bias().mean:.2g}"
+                "the sampler still lags the density. "
+                f"The interval allows {lag(result.sampler_shifts)[-1]:.2g} more for that"
             )
     elif misses > max(half_width / 2, 2 * NEGLIGIBLE * abs(result.regret.mean), tolerance or 0):
         message = (

@@ -1,14 +1,15 @@
 """The loss once more in float64, at points that are exactly in the domain, to see what rounding did."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
-from ftpl_jax import checks, jaxprs
+from ftpl_jax import checks
 from ftpl_jax.compiler import brief, jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative.sequence import SharedSequence, round_data
@@ -16,21 +17,19 @@ from ftpl_jax.cumulative.summation import one_round
 from ftpl_jax.domains import Domain, Finite
 from ftpl_jax.engine.rounds import checkpoints
 from ftpl_jax.losses import Loss
+from ftpl_jax.simulation.promotion import in_float64
 
 _NEIGHBOURS, _JITTER = 8, 1e-3
 _PLAUSIBLE = 16  # times the errors seen nearby. A greater change is the other side of a jump
-_FINER = 2.0**-29  # float64 than float32
 _MOST_ROUNDS, _MOST_POINTS, _MOST_ENTRIES = 1024, 16, 2**20  # in one call
-# In float64 these give other numbers, not more exact ones.
-_UNREPEATABLE = ("random_bits", "threefry2x32", "bitcast_convert_type", "callback")
 
 
 class Rounding:
-    """Scores points against one sequence. Where float64 cannot be used, it gives the plain scores.
+    """Scores points against one sequence. In a run that is already in float64, it gives the plain scores.
 
     Attributes:
         drift: After `look_near`, a bound on the rounding in the cumulative loss at each checkpoint.
-        fine_drift: The same for what was scored in float64.
+        resolution: Likewise, what moving each action by half a unit in its last place can do.
     """
 
     def __init__(self, sequence: SharedSequence) -> None:
@@ -38,45 +37,34 @@ class Rounding:
         dim, row = sequence.setting.domain.dim, sum(leaf[0].size for leaf in jax.tree.leaves(sequence.rows))
         self._rounds = int(np.clip(_MOST_ENTRIES // (dim + row), 1, _MOST_ROUNDS))
         self._width = int(np.clip(_MOST_ENTRIES // dim, 1, _MOST_POINTS))
+        self._is_single = checks.float_type() == np.float32
         self._known: dict[bytes, np.ndarray] = {}
-        self._largest_error: float | None = None
-        self.drift = self.fine_drift = np.zeros(len(self._marks))
-
-    @cached_property
-    def is_measured(self) -> bool:
-        """Whether the loss runs in float32, and means the same in float64."""
-        if checks.float_type() != np.float32:
-            return False
-        setting = self._sequence.setting
-        point = jax.ShapeDtypeStruct((setting.domain.dim,), np.float32)
-        program = jax.make_jaxpr(setting.loss.at_vector)(point, setting.z_shapes)
-        if any(step.primitive.name.endswith(_UNREPEATABLE) for step in jaxprs.equations(program)):
-            return False
-        try:
-            self._at_points(np.zeros((setting.domain.dim, 1), np.float32), np.zeros(1, int))
-        except TypeError:  # the loss insists on float32, as in a loop's carry
-            return False
-        return True
+        self._plausible: float | None = None
+        self.drift = self.resolution = np.zeros(len(self._marks))
 
     def look_near(self, point: np.ndarray) -> None:
         """Measure the rounding around the first point given. An optimum itself is often on a jump's edge."""
-        if self._largest_error is not None or not self.is_measured:
+        if self._plausible is not None:
             return
-        factors = 1 + _JITTER * np.random.default_rng(0).uniform(-1, 1, (len(point), _NEIGHBOURS))
-        points = np.asarray(_projected(self._sequence.setting.domain, np.float32(point[:, None] * factors)))
-        sums, squares = np.zeros((2, len(self._marks), _NEIGHBOURS))
-        largest = np.zeros(_NEIGHBOURS)
+        jitters = np.random.default_rng(0).uniform(-1, 1, (len(point), _NEIGHBOURS))
+        jitters[:, :2] = -1, 0  # a step towards 0, and the point itself
+        moved = point[:, None] * (1 + _JITTER * jitters)
+        inside = np.asarray(_projected(self._sequence.setting.domain, moved))
+        sums, squares, swings = np.zeros((3, len(self._marks), _NEIGHBOURS))
+        largest_errors, largest_swing = np.zeros(_NEIGHBOURS), 0.0
         for block in self._blocks():
-            with np.errstate(invalid="ignore"):
-                errors = self._sequence.losses(points, block) - self._at_points(points, block)
-            errors = np.where(np.isfinite(errors), errors, 0)
-            sums += self._at_marks(errors, block)
-            squares += self._at_marks(errors**2, block)
-            largest = np.maximum(largest, np.abs(errors).max(0))
+            around, plain = np.split(self._sequence.losses(np.c_[moved, inside], block), 2, 1)
+            swing = np.abs(_finite_difference(around, around[:, 1:2]))
+            errors = _finite_difference(plain, self._at_points(inside, block) if self._is_single else plain)
+            for total, terms in ((sums, errors), (squares, errors**2), (swings, swing)):
+                total += self._at_marks(terms, block)
+            largest_errors = np.maximum(largest_errors, np.abs(errors).max(0))
+            largest_swing = max(largest_swing, float(swing.max()))
+        roundoff = np.finfo(checks.float_type()).eps / 2 / _JITTER  # of a swing, for a point's last place
+        self.resolution = roundoff * swings.max(1)
         # Quantiles, since a neighbour may be on an edge too.
         self.drift = 2 * np.quantile(np.abs(sums) + np.sqrt(squares), 0.75, 1, method="lower")
-        self._largest_error = float(np.median(largest))
-        self.fine_drift = _PLAUSIBLE * self._largest_error * _FINER * self._marks
+        self._plausible = _PLAUSIBLE * (float(np.median(largest_errors)) + 2 * roundoff * largest_swing)
 
     def cumulative_losses(self, points: np.ndarray) -> np.ndarray:
         """Of each column, as `[checkpoints, points]`."""
@@ -84,7 +72,7 @@ class Rounding:
             sums = np.zeros((len(self._marks), points.shape[1]))
             for block in self._blocks():
                 losses = self._sequence.losses(points, block)
-                if self.is_measured:
+                if self._is_single:
                     losses = self._mended(losses, self._at_points(points, block))
                 sums += self._at_marks(losses, block)
             self._known[name] = np.where(np.isnan(sums), np.inf, sums)
@@ -92,7 +80,7 @@ class Rounding:
 
     def along_path(self, actions: np.ndarray, losses: np.ndarray) -> np.ndarray:
         """The cumulative loss at the checkpoints of an action for each round, given the plain `losses`."""
-        if self.is_measured:
+        if self._is_single:
             precise = [
                 self._table(actions[np.resize(block, self._rounds), :, None], block)[:, 0]
                 for block in self._blocks()
@@ -101,8 +89,8 @@ class Rounding:
         return np.cumsum(losses, dtype=float)[self._marks - 1]
 
     def _mended(self, plain: np.ndarray, precise: np.ndarray) -> np.ndarray:
-        assert self._largest_error is not None
-        allowed = _PLAUSIBLE * (self._largest_error + np.spacing(np.abs(plain)))
+        assert self._plausible is not None
+        allowed = self._plausible + _PLAUSIBLE * np.spacing(np.abs(plain))
         with np.errstate(invalid="ignore"):
             return np.where(np.abs(precise - plain) <= allowed, precise, plain)
 
@@ -128,23 +116,25 @@ class Rounding:
             return np.asarray(table)[: len(block)]
 
 
-@jit
-@brief
-def _projected(domain: Domain, points: Array) -> Array:
-    return domain.project(points)
+def _finite_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.nan_to_num(first.astype(float) - second, nan=0, posinf=0, neginf=0)
 
 
 @jit
 @brief
-def _in_float64(loss: Loss, points: Array, rows: PyTree, count: Array) -> Array:
+def _projected(domain: Domain, points: ArrayLike) -> Array:
+    return domain.project(jnp.asarray(points, float))
+
+
+@jit
+@brief
+def _in_float64(loss: Loss, points: Any, rows: PyTree, count: ArrayLike) -> Array:
     """`[rounds, columns]`. `points` has one set of columns for all rounds, or one for each."""
-    loss, points, rows = jax.tree.map(
-        lambda leaf: leaf.astype(float) if leaf.dtype == jnp.float32 else leaf, (loss, points, rows)
-    )
     if not isinstance(loss.domain, Finite):
-        points = jax.vmap(loss.domain.project)(points)
+        points = in_float64(jax.vmap(type(loss.domain).project, (None, 0)), loss.domain, points)
 
     def fill(t: Array, table: Array) -> Array:
-        return table.at[t].set(one_round(loss, points[t % len(points)], round_data(rows, t)))
+        return table.at[t].set(in_float64(one_round, loss, points[t % len(points)], round_data(rows, t)))
 
     return lax.fori_loop(0, count, fill, jnp.zeros((len(jax.tree.leaves(rows)[0]), points.shape[2])))

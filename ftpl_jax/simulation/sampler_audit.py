@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax import Array
-from scipy.special import stdtrit
+from scipy.special import chdtrc, ndtri, stdtr, stdtrit
 
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
@@ -31,6 +31,7 @@ from ftpl_jax.simulation.estimators.run import Outcome
 _FIRST_SEED = 2**31  # no run reaches these numbers
 _GRID_REPLICATES, _CHAIN_REPLICATES = 8, 16
 _MOST_EFFORT = 2
+_CHANCE = 0.005  # that each test finds a lag where there is none
 _SLIGHT = 2e-3  # of the regret
 
 
@@ -53,7 +54,7 @@ class SamplerAudit(NamedTuple):
                 return learner
         for effort in range(_MOST_EFFORT):
             shifts, regret = self._measured(learner._with(_effort=effort), _CHAIN_REPLICATES)
-            if not is_significant(shifts[:, -1], _SLIGHT * regret):
+            if lag(shifts)[-1] <= _SLIGHT * regret:
                 return learner._with(_effort=effort)
         return learner._with(_effort=_MOST_EFFORT)
 
@@ -64,8 +65,7 @@ class SamplerAudit(NamedTuple):
             return outcome._replace(sampler_shifts=self._measured(learner, _GRID_REPLICATES)[0])
         shifts = self._measured(learner, replicates)[0]
         # Where the chain clearly lags, the population may lag as much again.
-        beyond = is_significant(shifts[:, -1]) * np.maximum([[1], [-1]] * shifts.mean(0), 0)
-        return outcome._replace(sampler_shifts=shifts, margins=outcome.margins + beyond)
+        return outcome._replace(sampler_shifts=shifts, margins=outcome.margins + lag(shifts))
 
     def _measured(self, learner: Hedge, replicates: int) -> tuple[np.ndarray, float]:
         """The shifts as `[replicates, checkpoints]`, and the size of the regret."""
@@ -82,7 +82,9 @@ class SamplerAudit(NamedTuple):
             raise_first_fault(problem.rounds, 0, problem.rounds, played.bad_loss, played.bad_action)
             if on_grid:
                 sequences = (jax.tree.map(itemgetter(i), played.sequence) for i in range(count))
-                shifts = np.stack(list(map(partial(self._grid_shifts, learner), sequences, seeds)))
+                shifts = np.stack(
+                    list(map(partial(self._grid_shifts, learner), sequences, seeds, strict=True))
+                )
             else:
                 shifts = played.learner_state.on_host()
             return {
@@ -103,10 +105,18 @@ class SamplerAudit(NamedTuple):
         return np.cumsum(on_grid.losses - exact.losses)
 
 
-def is_significant(shifts: np.ndarray, slight: float = 0.0) -> bool:
-    """Whether their mean is more than `slight`, and than chance gives once in a hundred times."""
-    shift = Estimate.of(shifts)
-    return bool(abs(shift.mean) > max(stdtrit(len(shifts) - 1, 0.995) * shift.stderr, slight))
+def lag(shifts: np.ndarray) -> np.ndarray:
+    """At each checkpoint, how far two samplers clearly disagree; 0 if chance could explain their shifts.
+
+    Shifts of both signs can cancel in the total by luck, so each span's is tested and counted too.
+    """
+    freedom, spans = len(shifts) - 1, Estimate.of(np.diff(shifts, prepend=0))
+    total, scale = Estimate.of(shifts), np.where(spans.stderr > 0, spans.stderr, np.inf)
+    scores = ndtri(stdtr(freedom, -np.abs(spans.mean) / scale))
+    has_drifted = abs(total.mean[-1]) > stdtrit(freedom, 1 - _CHANCE / 2) * total.stderr[-1]
+    if not has_drifted and chdtrc(len(scores), np.sum(scores**2)) > _CHANCE:
+        return np.zeros(len(scores))
+    return np.abs(total.mean) + 2 * np.sqrt(np.cumsum(spans.mean**2 - spans.stderr**2).clip(min=0))
 
 
 def _played(problem: Problem, player: Learner, *arguments: Any) -> Play:

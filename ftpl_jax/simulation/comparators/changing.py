@@ -71,7 +71,7 @@ def least_changing(
     room = max(len(stock), levels**2 + len(firsts) + len(_NUDGES) * varied**2)
     blank = jnp.tile(domain.middle[:, None], len(stock) + 4 * levels)
 
-    def improve(carry: tuple[Array, ...], number: Array) -> tuple[tuple[Array, ...], Array]:
+    def improve(carry: PyTree, number: Array) -> tuple[PyTree, Array]:
         pool, filled, segments = carry
         # Budgets share most of their segments. Negated, the rows that pad them sort last.
         distinct, places = jnp.unique(-segments, return_inverse=True, axis=0, size=room, fill_value=0)

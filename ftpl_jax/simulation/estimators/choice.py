@@ -38,8 +38,8 @@ def choose_method(run: Run) -> dict[str, str | int | None]:
             return {"name": "law", "side": None}
         if options.method == "law":
             raise ValueError(
-                'method="law" needs, for Hedge, one sequence that all seeds share, and a Finite set, points=, '
-                'or a Box in up to 3 dimensions; use method="seeds"'
+                'method="law" needs, for Hedge, one sequence that all seeds share, and a Finite set, '
+                'points=, or a Box in up to 3 dimensions; use method="seeds"'
             )
     obstacle = "was not asked for" if options.method == "seeds" else _obstacle(run)
     if obstacle and options.method in ("sobol", "law"):

@@ -60,12 +60,12 @@ def by_hedge_law(run: Run) -> Outcome:
         if learner.is_discrete(domain) or tolerance is None or rows["errors"].sum() <= tolerance:
             break
     if not learner.is_discrete(domain):
-        learner = learner._with(_cells=_padded(rows["points"][0], rows["log_volumes"][0]))
+        run = run._replace(learner=learner._with(_cells=_padded(rows["points"][0], rows["log_volumes"][0])))
         detail = f"the exact law, as a sum over {rows['log_volumes'].size:,} cells"
     options = replace(run.options, seeds=run.options.least_seeds, tolerance=None)
-    seeds = by_seeds(run._replace(learner=learner, options=options), f"seeds-{fineness}")
+    seeds = by_seeds(run._replace(options=options), f"seeds-{fineness}")
     strata = Strata(rows["losses"][..., None], 0 * rows["errors"][0], rows["errors"][0])
-    settings = learner.describe(run.setting) | {"method_detail": detail}
+    settings = run.learner.describe(run.setting) | {"method_detail": detail}
     return Outcome(seeds.losses, settings, strata, actions=seeds.actions)
 
 

@@ -84,14 +84,16 @@ def is_deterministic(run: Run) -> bool:
     ):
         return False
 
-    def losses(arguments: tuple[Any, ...], seed: Array) -> PyTree:
-        played = play(*arguments, seed)
+    def losses(*arguments: Any) -> PyTree:
+        played = play(*arguments)
         return played.losses, played.sequence
 
     arguments = problem, learner, run.setting, learner.empty_past(problem.setting), run.key
     try:
         with tracing_afresh():
-            jax.eval_shape(jax.vmap(losses, (None, 0), None), arguments, np.zeros(2, np.uint32))
+            jax.eval_shape(
+                jax.vmap(losses, (*[None] * len(arguments), 0), None), *arguments, np.zeros(2, np.uint32)
+            )
     except ValueError:  # vmap found that they vary with the seed
         return False
     return True

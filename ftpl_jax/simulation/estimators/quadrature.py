@@ -102,7 +102,7 @@ class Quadrature:
         return 4 * np.finfo(checks.float_type()).eps * self._by_span(np.abs(means))
 
     def _points(self, corners: np.ndarray, size: float, rng: np.random.Generator) -> np.ndarray:
-        """`[dim, replicates, cells]`. One net, shifted in each cell, so that its points see all of the cell."""
+        """`[dim, replicates, cells]`. One net, shifted in each cell, so that the points span the cell."""
         net = qmc.Sobol(len(corners), scramble=False).random(_REPLICATES).T[..., None]
         unit = corners[:, None] + size * ((net + rng.random(corners.shape)[:, None]) % 1)
         margin, domain = np.finfo(checks.float_type()).epsneg, self._sequence.setting.domain
@@ -151,7 +151,7 @@ def _from_cube(domain: Domain, unit: Array) -> Array:
 def _tile_sums(
     loss: Loss, sequence: PyTree, schedule: Array, points: Array, counts: Array
 ) -> tuple[Array, Array]:
-    """By round and replicate: the least sum, the weight relative to that, and the mean loss. And the shares."""
+    """The least sum, the weight relative to it and the mean loss, by round and replicate; and the shares."""
     (rounds, live), shape = counts, points.shape[1:]
     is_live, columns = jnp.arange(shape[1]) < live, points.reshape(len(points), -1)
 
