@@ -95,7 +95,7 @@ def test_the_simplexs_projection_keeps_zeros_and_a_sum_of_one():
     weights = np.random.default_rng(0).dirichlet(np.ones(36), 200).T * (np.arange(36) < 5)[:, None]
     projected = np.asarray(fj.Simplex(36).project(jnp.asarray(weights / weights.sum(0))), float)
     assert not projected[5:].any()
-    np.testing.assert_allclose(projected.sum(0), 1, atol=2e-7)
+    np.testing.assert_allclose(projected.sum(0), 1, rtol=0, atol=6e-8)
 
 
 def test_a_boxs_bounds_round_inwards():

@@ -14,6 +14,7 @@ from ftpl_jax.components import PyTree
 from ftpl_jax.domains.base import Domain
 
 _LEAKED_ULPS = 4
+_LEAST_ROUNDED = 2**-10  # smaller weights keep their digits
 
 
 def _unit_columns(vectors: Array) -> Array:
@@ -29,6 +30,15 @@ def _rounded_inwards(low: Any, high: Any) -> np.ndarray:
         nearest = np.array([low, high], np.float32)
     inside = np.where([nearest[0] < low, nearest[1] > high], np.nextafter(nearest, nearest[::-1]), nearest)
     return np.where(inside[0] <= inside[1], inside, nearest)
+
+
+def _summing_to_one(weights: Array) -> Array:
+    """Multiples of the last place below 1 add up exactly. A search would gain from any sum above 1."""
+    step, is_large = jnp.finfo(weights.dtype).epsneg, weights >= _LEAST_ROUNDED
+    rounded = jnp.where(is_large, jnp.round(weights / step) * step, weights)
+    is_largest = is_large & (jnp.arange(len(weights))[:, None] == weights.argmax(0))
+    rounded += jnp.where(is_largest, 1 - rounded.sum(0), 0)
+    return weights + jax.lax.stop_gradient(rounded - weights)
 
 
 class Box(Domain):
@@ -188,7 +198,7 @@ class Simplex(Domain):
         # The threshold's rounding is added to every weight: it lifts the zeros, and moves the sum off 1.
         noise = _LEAKED_ULPS * jnp.finfo(weights.dtype).eps * weights.max(0)
         weights = jnp.where(weights <= noise, 0, weights)
-        return weights / weights.sum(0)
+        return _summing_to_one(weights / weights.sum(0))
 
     def from_cube(self, unit: Array) -> Array:
         return jnp.log(unit) / jnp.log(unit).sum(0)
