@@ -1,6 +1,5 @@
 """The stages of a run: checks, comparator, pilots, play and audit."""
 
-import warnings
 from collections.abc import Collection
 from functools import partial
 from importlib.metadata import version
@@ -26,7 +25,7 @@ from ftpl_jax.results.audit import Audit
 from ftpl_jax.results.result import Result
 from ftpl_jax.results.storage import as_plain
 from ftpl_jax.setting import Setting
-from ftpl_jax.simulation.auditing import NEGLIGIBLE, Auditing
+from ftpl_jax.simulation.auditing import Auditing
 from ftpl_jax.simulation.comparators.comparator import Comparator
 from ftpl_jax.simulation.estimators.choice import choose_method
 from ftpl_jax.simulation.estimators.hedge_law import by_hedge_law
@@ -36,7 +35,9 @@ from ftpl_jax.simulation.estimators.run import Outcome, Run
 from ftpl_jax.simulation.estimators.seeds import by_seeds
 from ftpl_jax.simulation.estimators.sobol import by_sobol
 from ftpl_jax.simulation.options import Options
-from ftpl_jax.simulation.sampler_audit import SamplerAudit, lag
+from ftpl_jax.simulation.rounding import Rounding
+from ftpl_jax.simulation.sampler_audit import SamplerAudit
+from ftpl_jax.simulation.width_warning import warn_of_width
 
 _VERSIONS = {"ftpl_jax": version("ftpl-jax"), "jax": jax.__version__}
 
@@ -123,7 +124,7 @@ class Experiment:
             margins=np.zeros((2, 1)) + outcome.margins + self._rounding(outcome, best),
             **{part: best.get(part) for part in ("lower_bound", "dynamic_loss", "switching_losses")},
         )
-        _warn_of_width(result, options.tolerance)
+        warn_of_width(result, options.tolerance)
         return result
 
     def _setting(self, problem: Problem, learner: Learner, ledger: Ledger) -> Setting:
@@ -138,17 +139,20 @@ class Experiment:
 
     def _rounding(self, outcome: Outcome, best: Rows) -> np.ndarray:
         """A bound, at each checkpoint, on what rounding did to the learner's and the comparator's losses."""
-        rounding, spans = self.comparator.rounding, np.diff(outcome.losses.mean(0), prepend=0)
-        if self.comparator.shared is None:
+        rounding, sides = self.comparator.rounding, 1
+        if self.comparator.shared is None:  # then the comparator is scored in float32 too
+            rounding, sides = Rounding(self.comparator.sequence), 2
             rounding.look_near(best["best_point"][0])
-        last_places = np.finfo(checks.float_type()).eps * np.abs(spans).cumsum() + rounding.resolution
-        if outcome.is_rescored:
-            return last_places
-        return (last_places + rounding.drift) * (1 if self.comparator.shared else 2)
+        bound = rounding.resolution + (0 if outcome.is_rescored else rounding.drift)
+        if outcome.strata is None:  # which would have its own allowance for the losses' last places
+            spans = np.diff(outcome.losses.mean(0), prepend=0)
+            bound += np.finfo(checks.float_type()).eps * np.abs(spans).cumsum()
+        return sides * bound
 
     def _checks_sampler(self, learner: Learner) -> TypeGuard[Hedge]:
-        is_plain = isinstance(learner, Hedge) and learner.keeps_density
-        return self.audit and is_plain and not learner.is_discrete(self.problem.domain)  # type: ignore[attr-defined]
+        if not (self.audit and isinstance(learner, Hedge)):
+            return False
+        return learner.keeps_density and not learner.is_discrete(self.problem.domain)
 
     def _sampler_audit(self, problem: Problem, setting: Setting, ledger: Ledger) -> SamplerAudit:
         return SamplerAudit(problem, setting, self.comparator.terrain, self.key, ledger, self._least_loss)
@@ -204,31 +208,3 @@ def _audited(run: Run, learner: Leader, outcome: Outcome, counted: bool) -> Outc
         audit=Audit(**{name: values[0] for name, values in rows.items()}),
         settings=outcome.settings | {"oracle_source": "effort chosen by a pilot" if counted else "given"},
     )
-
-
-def _warn_of_width(result: Result, tolerance: float | None) -> None:
-    """Say so if what more draws do not shrink is most of the interval, or keeps it above the tolerance."""
-    half_width, message = result.total_loss.half_width, None
-    if result.strata is None:
-        bias = result.oracle_bias()
-        misses = max(-bias.low, bias.high)
-    else:
-        misses = 0.0 if result.audit is None else result.strata.allowance.sum()
-    if tolerance is not None and result.strata is not None and half_width > 1.001 * tolerance:
-        message = (
-            f"the half-width is {half_width:.2g}, above the tolerance. "
-            "What is left is rounding or the search's misses"
-        )
-    elif result.sampler_shifts is not None:
-        if lag(result.sampler_shifts)[-1] > NEGLIGIBLE * abs(result.regret.mean):
-            message = (
-                "the sampler still lags the density. "
-                f"The interval allows {lag(result.sampler_shifts)[-1]:.2g} more for that"
-            )
-    elif misses > max(half_width / 2, 2 * NEGLIGIBLE * abs(result.regret.mean), tolerance or 0):
-        message = (
-            "the search still misses minima at its greatest effort. "
-            f"The interval allows {misses:.2g} for those misses"
-        )
-    if message:
-        warnings.warn(f"{result.name}: {message}, which more draws do not shrink", stacklevel=7)

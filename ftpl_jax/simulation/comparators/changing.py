@@ -65,10 +65,9 @@ def least_changing(
     # A segment is its first round, the round after its last, and a column of the pool to start from.
     stock = _first_segments(rounds, cuts)
     paths = min(max(levels, _NATURAL_CUTS + 1), rounds)
-    natural = min(_NATURAL_CUTS, paths - 1)
-    varied, stride = min(levels, _VARIED_BUDGETS) * (cuts > _COARSE_CUTS), rounds // cuts
-    firsts, lasts = np.triu_indices(natural + 1)
-    room = max(len(stock), levels**2 + len(firsts) + len(_NUDGES) * varied**2)
+    varied = min(levels, _VARIED_BUDGETS) if cuts > _COARSE_CUTS else 0
+    most_runs = math.comb(_NATURAL_CUTS + 2, 2)
+    room = max(len(stock), levels**2 + most_runs + len(_NUDGES) * varied**2)
     blank = jnp.tile(domain.middle[:, None], len(stock) + 4 * levels)
 
     def improve(carry: PyTree, number: Array) -> tuple[PyTree, Array]:
@@ -80,22 +79,15 @@ def least_changing(
         pool = lax.dynamic_update_slice_in_dim(pool, finds, filled, 1)
         filled += jnp.sum(distinct[:, 1] < 0, dtype=jnp.int32)
         best = _best_segments(setting, sequence, pool, paths)
-        # A path with many changes shows where the data changes. Any run of its segments may serve a budget.
-        many = best[natural]
-        runs = jnp.where((many[lasts, 1:2] > 0) & (number == 0), many[firsts].at[:, 0].set(many[lasts, 0]), 0)
-        # A segment's own action holds its ends in place, so the actions of its neighbours join the pool.
-        nearby = best[:varied, :varied].reshape(-1, 1, 3)
-        nearby = nearby + jnp.maximum(stride >> number, 1) * _NUDGES
-        is_valid = (nearby[..., 0] >= 0) & (nearby[..., 0] < nearby[..., 1]) & (nearby[..., 1] <= rounds)
-        nearby = jnp.where(is_valid[..., None], nearby, 0).reshape(-1, 3)
+        runs = jnp.where(number == 0, _runs(best[min(_NATURAL_CUTS, paths - 1), : _NATURAL_CUTS + 1]), 0)
+        nearby = _neighbours(best[:varied, :varied], jnp.maximum(rounds // cuts >> number, 1), rounds)
         segments = jnp.vstack([best[:levels, :levels].reshape(-1, 3), runs, nearby])
         return (pool, filled, _padded(segments, room)), totals
 
-    pool = jnp.hstack([fixed, blank, blank, blank[:, : len(firsts) + 4 * levels + 16 * varied**2]])
+    pool = jnp.hstack([fixed, blank, blank, blank[:, : most_runs + 4 * levels + 16 * varied**2]])
     start = pool, jnp.int32(fixed.shape[1]), _padded(jnp.asarray(stock, jnp.int32), room)
-    totals = lax.scan(improve, start, jnp.arange(_PASSES))[1][1:].min(
-        0
-    )  # the first pass only stocks the pool
+    # The first pass only stocks the pool.
+    totals = lax.scan(improve, start, jnp.arange(_PASSES))[1][1:].min(0)
     return own_losses.sum(), lax.cummin(totals)[jnp.minimum(budgets, levels - 1)]
 
 
@@ -103,7 +95,8 @@ def least_changing_once(
     setting: Setting, key: Array, budgets: Array, sequence: PyTree
 ) -> tuple[Array, Array]:
     """For a sequence that all seeds share, which can afford a far larger pool."""
-    cuts = min(_FINE_CUTS, math.isqrt(_MOST_REPLAYED // setting.rounds))
+    is_exact = isinstance(setting.domain, Finite)
+    cuts = 0 if is_exact else min(_FINE_CUTS, math.isqrt(_MOST_REPLAYED // setting.rounds))
     return least_changing(setting, key, budgets, sequence, max(cuts, _COARSE_CUTS))
 
 
@@ -126,6 +119,19 @@ def _first_segments(rounds: int, coarse_cuts: int) -> np.ndarray:
     coarse, fine = (np.arange(cuts + 1) * rounds // cuts for cuts in (coarse_cuts, _FINE_CUTS))
     spans = {*itertools.combinations(coarse, 2), *itertools.pairwise(fine)}
     return np.array([(first, end, 0) for first, end in sorted(spans) if first < end])
+
+
+def _runs(path: Array) -> Array:
+    """A path with many changes shows where the data changes. Any run of its segments may serve a budget."""
+    later, earlier = np.triu_indices(len(path))  # a path lists its segments from the last
+    return jnp.where(path[earlier, 1:2] > 0, path[later].at[:, 0].set(path[earlier, 0]), 0)
+
+
+def _neighbours(paths: Array, stride: Array, rounds: int) -> Array:
+    """The segments with their ends moved. A segment's own best action would hold its ends in place."""
+    moved = (paths.reshape(-1, 1, 3) + stride * _NUDGES).reshape(-1, 3)
+    first, end = moved[:, :1], moved[:, 1:2]
+    return jnp.where((first >= 0) & (first < end) & (end <= rounds), moved, 0)
 
 
 def _padded(segments: Array, room: int) -> Array:

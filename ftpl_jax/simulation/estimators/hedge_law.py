@@ -39,7 +39,7 @@ def first_points(terrain: Terrain) -> int:
 
 def by_hedge_law(run: Run) -> Outcome:
     """Refines until the error is within the tolerance. The seeds then draw from the cells."""
-    learner, domain, tolerance = run.learner, run.problem.domain, run.options.tolerance
+    learner, domain, tolerance = run.learner, run.problem.domain, run.tolerance_left
     assert isinstance(learner, Hedge)
 
     def compute(fineness: int, first: int, count: int, device: Any) -> Rows:

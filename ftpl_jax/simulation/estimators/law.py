@@ -36,7 +36,7 @@ def by_law(run: Run, coarsest: int) -> Outcome:
         # Halving the resolution about quadruples the error, so the change is thrice the error left.
         error, rounding = np.abs(fine - coarse), 4 * np.finfo(checks.float_type()).eps * size
         losses = sampled_seeds(rows, seeds)
-        wanted = run.options.tolerance or Estimate.of(losses[:, -1]).half_width
+        wanted = run.tolerance_left or Estimate.of(losses[:, -1]).half_width
         if error.sum() <= max(wanted - rounding.sum(), rounding.sum()):
             break
     detail = f"the exact law, from a table of {side:,} points at {2 * len(levels) - 1:,} levels of the noise"

@@ -65,7 +65,7 @@ class _Sampler:
         )
 
     def outcome(self) -> Outcome:
-        tolerance = self._run.options.tolerance
+        tolerance = self._run.tolerance_left
         self._sample()
         if tolerance is None and self._correction:
             self._balance()
