@@ -72,10 +72,10 @@ def test_a_deterministic_learner_is_not_played_once_for_each_seed():
 
 @slow
 @pytest.mark.parametrize(
-    ("learner", "price"), [(fj.OMD(0.05), 1.0), (fj.OGD(0.05), 1.01), (fj.Hedge(1.0), 1.0)]
+    ("learner", "assets", "price"), [(fj.OMD(0.05), 7, 1.0), (fj.OGD(0.05), 3, 1.01), (fj.Hedge(1.0), 2, 1.0)]
 )
-def test_a_flat_market_has_no_regret(learner, price):
-    assets, rounds = (2, 300) if isinstance(learner, fj.Hedge) else (7, 2000)
+def test_a_flat_market_has_no_regret(learner, assets, price):
+    rounds = 300 if isinstance(learner, fj.Hedge) else 2000
     regret = simulate(
         fj.Problem(log_loss, fj.Simplex(assets), np.full((rounds, assets), price)), learner
     ).regret
@@ -89,6 +89,19 @@ def test_the_best_portfolios_wealth_is_right_to_five_digits():
     returns = returns.astype(np.float32).astype(float)
     result = simulate(fj.Problem(log_loss, fj.Simplex(16), returns), fj.OMD(0.05))
     assert result.comparator.value == pytest.approx(least_log_loss(returns), abs=2e-5)
+
+
+@slow
+def test_a_mix_of_large_and_accurate_forecasts_has_a_narrow_bracket():
+    rng = np.random.default_rng(0)
+    errors = rng.normal(0, [3, 4, 5], (200, 3))
+    data = np.c_[60_000 + errors, np.full(200, 60_000)].astype(np.float32)
+    problem = fj.Problem(lambda x, z: (x @ z[:3] - z[3]) ** 2, fj.Simplex(3), data)
+    errors = data[:, :3].astype(float) - 60_000
+    least = 1 / np.linalg.solve(errors.T @ errors, np.ones(3)).sum()
+    result = simulate(problem, fj.OMD(0.002))
+    assert result.comparator.lower_bound <= least <= result.comparator.value + 1e-6
+    assert result.bracket < 0.05 * result.regret.mean
 
 
 def test_the_simplexs_projection_keeps_zeros_and_a_sum_of_one():

@@ -103,7 +103,8 @@ class Experiment:
             outcome = (by_law if method["name"] == "law" else by_sobol)(run, method["side"])
         if self.audit and isinstance(run.learner, Leader) and (outcome.strata is None or run.learner.oracle):
             outcome = _audited(run, run.learner, outcome, counted=run.learner is not given)
-        best = outcome.own_comparators or self.comparator.beside(outcome.total_loss.half_width)
+        total = outcome.total_loss
+        best = outcome.own_comparators or self.comparator.beside(total.half_width, total.mean)
         described |= {"method": method["name"], "comparator": run.comparator.search}
         if np.isneginf(best.get("lower_bound", 0)).any():  # an endless interval would say nothing
             best = {name: values for name, values in best.items() if name != "lower_bound"}
@@ -143,10 +144,12 @@ class Experiment:
         if self.comparator.shared is None:  # then the comparator is scored in float32 too
             rounding, sides = Rounding(self.comparator.sequence), 2
             rounding.look_near(best["best_point"][0])
-        bound = rounding.resolution + (0 if outcome.is_rescored else rounding.drift)
+        bound = rounding.rescored_error if outcome.is_rescored else rounding.plain_error
+        if outcome.is_rescored and "lower_bound" not in best:  # no bracket shows where the search stopped
+            bound = bound + rounding.resolution
         if outcome.strata is None:  # which would have its own allowance for the losses' last places
             spans = np.diff(outcome.losses.mean(0), prepend=0)
-            bound += np.finfo(checks.float_type()).eps * np.abs(spans).cumsum()
+            bound = bound + np.finfo(checks.float_type()).eps * np.abs(spans).cumsum()
         return sides * bound
 
     def _checks_sampler(self, learner: Learner) -> TypeGuard[Hedge]:

@@ -21,6 +21,7 @@ from ftpl_jax.simulation.promotion import in_float64
 
 _NEIGHBOURS, _JITTER = 8, 1e-3
 _PLAUSIBLE = 16  # times the errors seen nearby. A greater change is the other side of a jump
+_FINER = 2.0**-24  # float64's last place beside float32's, times 32
 _MOST_ROUNDS, _MOST_POINTS, _MOST_ENTRIES = 1024, 16, 2**20  # in one call
 
 
@@ -28,8 +29,10 @@ class Rounding:
     """Scores points against one sequence. In a run that is already in float64, it gives the plain scores.
 
     Attributes:
-        drift: After `look_near`, a bound on the rounding in the cumulative loss at each checkpoint.
-        resolution: Likewise, what moving each action by half a unit in its last place can do.
+        resolution: After `look_near`, what half a unit in each action's last place can do to the cumulative
+            loss, at each checkpoint.
+        plain_error: Likewise, a bound on all the rounding in a loss that was scored in the run's precision.
+        rescored_error: The same for one that was scored here.
     """
 
     def __init__(self, sequence: SharedSequence) -> None:
@@ -40,30 +43,36 @@ class Rounding:
         self._is_single = checks.float_type() == np.float32
         self._known: dict[bytes, np.ndarray] = {}
         self._plausible: float | None = None
-        self.drift = self.resolution = np.zeros(len(self._marks))
+        self.resolution = self.plain_error = self.rescored_error = np.zeros(len(self._marks))
 
     def look_near(self, point: np.ndarray) -> None:
         """Measure the rounding around the first point given. An optimum itself is often on a jump's edge."""
         if self._plausible is not None:
             return
         jitters = np.random.default_rng(0).uniform(-1, 1, (len(point), _NEIGHBOURS))
-        jitters[:, :2] = -1, 0  # a step towards 0, and the point itself
-        moved = point[:, None] * (1 + _JITTER * jitters)
+        jitters[:, 0] = 1
+        moved = point[:, None] * (1 + _JITTER * np.c_[jitters, -jitters])
         inside = np.asarray(_projected(self._sequence.setting.domain, moved))
-        sums, squares, swings = np.zeros((3, len(self._marks), _NEIGHBOURS))
+        sums, squares, swings, inner_swings = np.zeros((4, len(self._marks), _NEIGHBOURS))
         largest_errors, largest_swing = np.zeros(_NEIGHBOURS), 0.0
         for block in self._blocks():
-            around, plain = np.split(self._sequence.losses(np.c_[moved, inside], block), 2, 1)
-            swing = np.abs(_finite_difference(around, around[:, 1:2]))
-            errors = _finite_difference(plain, self._at_points(inside, block) if self._is_single else plain)
-            for total, terms in ((sums, errors), (squares, errors**2), (swings, swing)):
-                total += self._at_marks(terms, block)
+            losses = self._sequence.losses(np.c_[moved, inside], block)
+            above, below, plain, opposite = np.split(losses, 4, 1)
+            precise = self._at_points(inside[:, :_NEIGHBOURS], block) if self._is_single else plain
+            errors, swing = _finite_difference(plain, precise), np.abs(_finite_difference(above, below)) / 2
+            sums += self._at_marks(errors, block)
+            squares += self._at_marks(errors**2, block)
+            swings += self._at_marks(swing, block)
+            inner_swings += self._at_marks(np.abs(_finite_difference(plain, opposite)) / 2, block)
             largest_errors = np.maximum(largest_errors, np.abs(errors).max(0))
             largest_swing = max(largest_swing, float(swing.max()))
         roundoff = np.finfo(checks.float_type()).eps / 2 / _JITTER  # of a swing, for a point's last place
         self.resolution = roundoff * swings.max(1)
-        # Quantiles, since a neighbour may be on an edge too.
-        self.drift = 2 * np.quantile(np.abs(sums) + np.sqrt(squares), 0.75, 1, method="lower")
+        self.plain_error = self.resolution + 2 * _typical(np.abs(sums) + np.sqrt(squares))
+        self.rescored_error = self.plain_error
+        if self._is_single:  # the searches and the learner still ran in float32
+            scatter = 4 * _typical(np.sqrt(squares))
+            self.rescored_error = roundoff * inner_swings.max(1) + scatter + _FINER * self.resolution
         self._plausible = _PLAUSIBLE * (float(np.median(largest_errors)) + 2 * roundoff * largest_swing)
 
     def cumulative_losses(self, points: np.ndarray) -> np.ndarray:
@@ -114,6 +123,11 @@ class Rounding:
         with jax.enable_x64(True):
             table = _in_float64(self._sequence.setting.loss, points, padded, np.int32(len(block)))
             return np.asarray(table)[: len(block)]
+
+
+def _typical(table: np.ndarray) -> np.ndarray:
+    """A high value of each row, but not the highest: a neighbour may be on a jump's edge too."""
+    return np.quantile(table, 0.75, 1, method="lower")
 
 
 def _finite_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:

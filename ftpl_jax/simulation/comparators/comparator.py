@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from ftpl_jax import checks, outlines
 from ftpl_jax.compiler import tuned_jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
@@ -28,12 +29,15 @@ from ftpl_jax.oracles.roughness import Surface, largest_range
 from ftpl_jax.problem import Problem
 from ftpl_jax.results.faults import raise_first_fault
 from ftpl_jax.simulation.comparators.changing import least_changing, least_changing_once, switch_budgets
+from ftpl_jax.simulation.comparators.fine_proof import fine_lower_bound
 from ftpl_jax.simulation.comparators.landmarks import landmarks
 from ftpl_jax.simulation.comparators.scanned import as_rows, hindsight
 from ftpl_jax.simulation.comparators.shared import SharedComparator
 from ftpl_jax.simulation.rounding import Rounding
 
 _CPU_WIDTH, _ACCELERATOR_WIDTH = 16, 1024  # sequences in a batch
+_WIDE_BRACKET = 0.02  # of the regret
+_ROUNDINGS = 256  # last places; a wider bracket is the budget's doing
 
 
 class Comparator:
@@ -100,12 +104,34 @@ class Comparator:
         starts = landmarks(self.surface) if shared else None
         return Terrain(problem.domain, problem.rounds, self.surface.rough, shared, starts, self.surface.jumps)
 
-    def beside(self, half_width: float) -> Rows:
-        """`shared`, proved until its bracket is small beside an interval of this half-width."""
+    def beside(self, half_width: float, total_loss: float = np.inf) -> Rows:
+        """`shared`, proved until its bracket is small beside an interval of this half-width.
+
+        If rounding keeps it wide beside the regret of a learner with this loss, it is proved in float64.
+        """
         assert self.shared is not None
         if self._default is None:
             return self.shared
-        return _with_changing(self._rescored(self._default.beside(half_width)), self._shared_changing)
+        rows = self._rescored(self._default.beside(half_width))
+        least = rows["best_losses"][-1]
+        bracket = least - rows.get("lower_bound", least)
+        if max(half_width, _WIDE_BRACKET * abs(total_loss - least)) < bracket < _ROUNDINGS * self._last_place:
+            rows["lower_bound"] = np.clip(self._fine_lower_bound, rows["lower_bound"], least)
+        return _with_changing(rows, self._shared_changing)
+
+    @property
+    def _last_place(self) -> float:
+        """What float32 resolves of the least loss; or 0 if float64 is in force, or could not take over."""
+        if checks.float_type() != np.float32 or outlines.is_foreign(self._problem.domain):
+            return 0.0
+        assert self.shared is not None
+        return self.rounding.resolution[-1] + np.finfo(np.float32).eps * abs(self.shared["best_losses"][-1])
+
+    @cached_property
+    def _fine_lower_bound(self) -> float:
+        assert self.shared is not None
+        found = self.shared["best_point"], self.shared["best_losses"][-1]
+        return fine_lower_bound(self.sequence, *found, self._last_place / 16)
 
     def of_seeds(self, sequences: PyTree, device: Any = None) -> Rows:
         """The results for a batch of seeds, given their own sequences. Also each one's `bad_loss`."""

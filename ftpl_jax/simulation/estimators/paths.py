@@ -128,7 +128,7 @@ def by_paths(run: Run) -> Outcome:
     # Exact arithmetic gives one more path, which may fall outside those seen.
     margins = reach + reach.sum(0) * _FIRST_PATHS / paths
     settings = {"method_detail": "one path, which no random number affects"}
-    if not is_stable and reach[:, -1].sum() > comparator.rounding.drift[-1]:
+    if not is_stable and reach[:, -1].sum() > comparator.rounding.plain_error[-1]:
         settings["rounding"] = (
             f"moves this path: {paths} paths that differ in the last place have regrets of "
             f"{np.nanmin(regrets[:, -1]):.6g} to {np.nanmax(regrets[:, -1]):.6g}; the interval takes that in"

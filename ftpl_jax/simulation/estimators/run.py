@@ -34,8 +34,7 @@ class Run(NamedTuple):
         """The tolerance, less what rounding on a shared sequence will add to the interval, up to half."""
         if (tolerance := self.options.tolerance) is None:
             return None
-        rounding = self.comparator.rounding
-        return max(tolerance - float(rounding.drift[-1] + rounding.resolution[-1]), tolerance / 2)
+        return max(tolerance - float(self.comparator.rounding.plain_error[-1]), tolerance / 2)
 
     def gather(self, *requests: Work) -> list[Rows]:
         return self.ledger.gather(requests, self.name if self.options.progress else None)
