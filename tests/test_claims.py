@@ -35,6 +35,7 @@ def test_deterministic_learners_have_linear_regret_against_the_foreseeing_advers
     assert tent_regrets(256, learner, 1)[0] >= fj.theory.deterministic_lower_bound(256, diameter=2) == 64
 
 
+@pytest.mark.slow
 def test_ftpls_regret_grows_as_a_square_root_against_the_foreseeing_adversary():
     horizons = [64, 128, 256, 512]
     regrets = [fj.Estimate.of(tent_regrets(rounds, fj.FTPL(oracle=GRID), 64)) for rounds in horizons]

@@ -82,6 +82,7 @@ def test_new_data_and_rates_compile_no_learner_again(caplog):
     assert "XLA compilation" not in caplog.text
 
 
+@pytest.mark.slow
 def test_a_global_that_the_loss_reads_is_never_stale():
     scale = [1.0]
     problem = fj.Problem(lambda x, y: scale[0] * squared(x, y), fj.Box(0, 1), [0.0, 1.0])
@@ -154,6 +155,7 @@ def test_an_adaptive_adversary_sees_the_centre_and_then_the_last_action():
     assert "pilot run" in str(result)
 
 
+@pytest.mark.slow
 def test_the_default_rate_comes_from_theory_and_says_how():
     steepest = 5 * np.exp(-0.5)
     estimated = simulate(wells_problem(), fj.FTPL(), 4)

@@ -82,6 +82,7 @@ def test_every_oracle_gives_nan_on_an_objective_that_is_nan_everywhere(oracle):
     assert np.isnan(oracle.solve(full, None, jax.random.key(0)).point).all()
 
 
+@pytest.mark.slow
 def test_a_full_past_stops_the_run_and_a_learner_can_ask_for_room():
     with pytest.raises(ValueError, match=r"round 3 .*extra_terms"):
         simulate(NUMBERS, Anchored(fj.oracles.Grid(101)))

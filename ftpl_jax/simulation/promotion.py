@@ -13,13 +13,18 @@ import numpy as np
 from jax import Array
 from jax.extend import core
 
-from ftpl_jax import jaxprs
+from ftpl_jax import checks, jaxprs
 from ftpl_jax.components import PyTree
 
 _WIDER = {np.dtype(np.float32): np.dtype(np.float64), np.dtype(np.complex64): np.dtype(np.complex128)}
 _NARROWER = {wide: narrow for narrow, wide in _WIDER.items()}
 _TYPE_PARAMETERS = ("dtype", "new_dtype", "preferred_element_type", "out_dtype")
 _FIXED_TYPES = ("bitcast_convert_type", "callback", "ffi_call")
+
+
+def can_promote() -> bool:
+    """Whether the run is in float32, on a device that has float64. A TPU has none."""
+    return checks.float_type() == np.float32 and jax.default_backend() in ("cpu", "gpu")
 
 
 def in_float64(function: Callable[..., Array], *arguments: PyTree) -> Array:

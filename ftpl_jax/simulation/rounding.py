@@ -17,7 +17,7 @@ from ftpl_jax.cumulative.summation import one_round
 from ftpl_jax.domains import Domain, Finite
 from ftpl_jax.engine.rounds import checkpoints
 from ftpl_jax.losses import Loss
-from ftpl_jax.simulation.promotion import in_float64
+from ftpl_jax.simulation.promotion import can_promote, in_float64
 
 _NEIGHBOURS, _JITTER = 8, 1e-3
 _PLAUSIBLE = 16  # times the errors seen nearby. A greater change is the other side of a jump
@@ -26,7 +26,7 @@ _MOST_ROUNDS, _MOST_POINTS, _MOST_ENTRIES = 1024, 16, 2**20  # in one call
 
 
 class Rounding:
-    """Scores points against one sequence. In a run that is already in float64, it gives the plain scores.
+    """Scores points against one sequence. With no higher precision at hand, it gives the plain scores.
 
     Attributes:
         resolution: After `look_near`, what half a unit in each action's last place can do to the cumulative
@@ -40,7 +40,7 @@ class Rounding:
         dim, row = sequence.setting.domain.dim, sum(leaf[0].size for leaf in jax.tree.leaves(sequence.rows))
         self._rounds = int(np.clip(_MOST_ENTRIES // (dim + row), 1, _MOST_ROUNDS))
         self._width = int(np.clip(_MOST_ENTRIES // dim, 1, _MOST_POINTS))
-        self._is_single = checks.float_type() == np.float32
+        self._promotes = can_promote()
         self._known: dict[bytes, np.ndarray] = {}
         self._plausible: float | None = None
         self.resolution = self.plain_error = self.rescored_error = np.zeros(len(self._marks))
@@ -58,7 +58,7 @@ class Rounding:
         for block in self._blocks():
             losses = self._sequence.losses(np.c_[moved, inside], block)
             above, below, plain, opposite = np.split(losses, 4, 1)
-            precise = self._at_points(inside[:, :_NEIGHBOURS], block) if self._is_single else plain
+            precise = self._at_points(inside[:, :_NEIGHBOURS], block) if self._promotes else plain
             errors, swing = _finite_difference(plain, precise), np.abs(_finite_difference(above, below)) / 2
             sums += self._at_marks(errors, block)
             squares += self._at_marks(errors**2, block)
@@ -70,7 +70,7 @@ class Rounding:
         self.resolution = roundoff * swings.max(1)
         self.plain_error = self.resolution + 2 * _typical(np.abs(sums) + np.sqrt(squares))
         self.rescored_error = self.plain_error
-        if self._is_single:  # the searches and the learner still ran in float32
+        if self._promotes:  # the searches and the learner still ran in float32
             scatter = 4 * _typical(np.sqrt(squares))
             self.rescored_error = roundoff * inner_swings.max(1) + scatter + _FINER * self.resolution
         self._plausible = _PLAUSIBLE * (float(np.median(largest_errors)) + 2 * roundoff * largest_swing)
@@ -81,7 +81,7 @@ class Rounding:
             sums = np.zeros((len(self._marks), points.shape[1]))
             for block in self._blocks():
                 losses = self._sequence.losses(points, block)
-                if self._is_single:
+                if self._promotes:
                     losses = self._mended(losses, self._at_points(points, block))
                 sums += self._at_marks(losses, block)
             self._known[name] = np.where(np.isnan(sums), np.inf, sums)
@@ -89,7 +89,7 @@ class Rounding:
 
     def along_path(self, actions: np.ndarray, losses: np.ndarray) -> np.ndarray:
         """The cumulative loss at the checkpoints of an action for each round, given the plain `losses`."""
-        if self._is_single:
+        if self._promotes:
             precise = [
                 self._table(actions[np.resize(block, self._rounds), :, None], block)[:, 0]
                 for block in self._blocks()

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from ftpl_jax import checks, outlines
+from ftpl_jax import outlines
 from ftpl_jax.compiler import tuned_jit
 from ftpl_jax.components import PyTree
 from ftpl_jax.cumulative import History
@@ -33,6 +33,7 @@ from ftpl_jax.simulation.comparators.fine_proof import fine_lower_bound
 from ftpl_jax.simulation.comparators.landmarks import landmarks
 from ftpl_jax.simulation.comparators.scanned import as_rows, hindsight
 from ftpl_jax.simulation.comparators.shared import SharedComparator
+from ftpl_jax.simulation.promotion import can_promote
 from ftpl_jax.simulation.rounding import Rounding
 
 _CPU_WIDTH, _ACCELERATOR_WIDTH = 16, 1024  # sequences in a batch
@@ -122,7 +123,7 @@ class Comparator:
     @property
     def _last_place(self) -> float:
         """What float32 resolves of the least loss; or 0 if float64 is in force, or could not take over."""
-        if checks.float_type() != np.float32 or outlines.is_foreign(self._problem.domain):
+        if not can_promote() or outlines.is_foreign(self._problem.domain):
             return 0.0
         assert self.shared is not None
         return self.rounding.resolution[-1] + np.finfo(np.float32).eps * abs(self.shared["best_losses"][-1])
