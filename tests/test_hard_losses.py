@@ -79,7 +79,8 @@ def test_a_proof_that_finds_no_bound_is_no_proof():
     problem = fj.Problem(distance, fj.Box(-1, 1, dim=2), [[0.3, 0.1], [-0.2, 0.4]])
     result = simulate(problem, fj.OGD(0.1), 2)
     assert "finds no bound" in result.proof
-    assert result.regret.high == pytest.approx(result.regret.mean)
+    assert result.regret.high == pytest.approx(result.regret.mean + result.margins[1, -1])
+    assert result.margins.max() < 1e-6  # rounding alone
     assert result.comparator.value == pytest.approx(np.hypot(0.5, 0.3), abs=1e-5)
 
 
