@@ -114,6 +114,23 @@ def hedge_prices(rng, rounds=100):
     return Case(fj.Problem(_sale, fj.Box(0, 1), values), (0.1, 100), truth, fj.Hedge)
 
 
+def _misses(x, z):
+    return jnp.sum(1.0 * (jnp.abs(x - z) > 1 / 32))
+
+
+def hedge_windows(rng, dim=2, rounds=30):
+    """A window for each coordinate. The weight gathers in a small box, with a jump along each side."""
+    data = as_played(rng.choice([0.2, 0.55, 0.8], (rounds, dim)) + rng.normal(0, 0.02, (rounds, dim)))
+
+    def regret_on_line(centres, eta):
+        ends = np.unique(np.r_[0, 1, centres - 1 / 32, centres + 1 / 32])
+        losses = 1.0 * (np.abs((ends[1:] + ends[:-1]) / 2 - centres[:, None]) > 1 / 32)
+        return hedge_losses(losses, eta, np.log(np.diff(ends))).sum() - losses.sum(0).min()
+
+    problem = fj.Problem(_misses, fj.Box(0, 1, dim=dim), data)
+    return Case(problem, (1, 100), lambda eta: sum(regret_on_line(line, eta) for line in data.T), fj.Hedge)
+
+
 def _well(x, centre):
     return -jnp.exp(-12.5 * jnp.sum((x - centre) ** 2))
 
@@ -176,6 +193,6 @@ LEARNER_FAMILIES = {
     family.__name__: family
     for family in (
         hedge_wells, hedge_turned_wells, hedge_slopes, hedge_own_slopes, hedge_prices, chaotic_descent,
-        market,
+        market, hedge_windows,
     )
-}  # fmt: skip
+} | {"hedge_windows_3d": partial(hedge_windows, dim=3)}  # fmt: skip

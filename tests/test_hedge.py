@@ -122,6 +122,13 @@ def test_the_sum_meets_a_tolerance_between_jumps():
     assert result.total_loss.half_width <= 1e-3
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("number", range(3))
+def test_cells_on_the_edge_of_a_jump_do_not_bias_the_sum(number):
+    case = families.hedge_windows(np.random.default_rng(number))
+    assert_holds(simulate(case.problem, fj.Hedge(40.0), 2), case.truth(40.0), 0.005)
+
+
 def test_given_points_are_summed_exactly_at_any_rate():
     slopes, rates = EXPERTS[:, :1], 2 / np.sqrt(np.arange(1, 21))[:, None]
     learner = fj.Hedge(lambda t: 2 / t**0.5, points=5)

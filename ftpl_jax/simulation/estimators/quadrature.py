@@ -80,9 +80,11 @@ class Quadrature:
             whole = _Sums.joined([*settled, sums])
             likely = np.flatnonzero((hopes > np.log(_SHARE / fineness)) & (size > _FINEST))
             split = likely[np.argsort(-shares[likely])[: _MOST_CELLS * fineness >> dim]]
-            if (rest := np.delete(points, split, 2)).size:
-                settled.append(self._summed(rest, log_volume)[0] if split.size else sums)
-                kept.append(Cells(rest[:, 0], np.full(rest.shape[2], log_volume)))
+            if (rest := np.delete(corners, split, 1)).size:
+                # The points that chose to keep a cell are biased: they all missed any jump in it.
+                fresh = self._points(rest, size, rng)
+                settled.append(self._summed(fresh, log_volume)[0])
+                kept.append(Cells(fresh[:, 0], np.full(rest.shape[1], log_volume)))
             size /= 2
             corners = (corners[:, split, None] + size * offsets[:, None]).reshape(dim, -1)
         return self._estimate(_Sums.joined(settled), Cells(*map(np.hstack, zip(*kept, strict=True))))
