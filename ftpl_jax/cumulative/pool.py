@@ -51,6 +51,13 @@ def candidate_pool(domain: Domain, unit: ArrayLike) -> Array:
     return pool.at[:, :1].set(middle)  # the centre comes first so that it wins ties
 
 
+@jit
+@brief
+def nearest_points(domain: Domain, points: ArrayLike) -> Array:
+    """`domain.project` for columns from the host."""
+    return domain.project(jnp.asarray(points, float))
+
+
 @brief
 def probe_points(domain: Domain, count: int = _PROBES) -> Array:
     """Fixed points spread evenly over the domain, as columns."""

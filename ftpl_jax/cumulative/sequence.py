@@ -81,6 +81,12 @@ class SharedSequence:
         return np.vstack(blocks)
 
 
+def prefix_sums(terms: np.ndarray, block: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """What the rows of a block of consecutive rounds add to the sums over the first `marks` rounds."""
+    running = np.pad(terms, ((1, 0), (0, 0))).cumsum(0, dtype=float)
+    return running[np.clip(marks - block[0], 0, len(block))]
+
+
 def round_data(sequence: PyTree, t: Array) -> PyTree:
     return jax.tree.map(lambda leaf: leaf[t], sequence)
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from ftpl_jax.compiler import brief, jit
-from ftpl_jax.cumulative.pool import candidate_pool, probe_points, spread_points
+from ftpl_jax.cumulative.pool import candidate_pool, nearest_points, probe_points, spread_points
 from ftpl_jax.cumulative.sequence import SharedSequence
 from ftpl_jax.domains import Domain
 
@@ -69,14 +69,9 @@ def largest_range(sequence: SharedSequence) -> float:
     domain, rounds = sequence.setting.domain, _sampled_rounds(sequence)
     points = np.asarray(candidate_pool(domain, spread_points(domain.cube_dim, 2 * _ROUNDS)))
     if sequence.points.size:  # where a narrow well would be
-        points = np.c_[points, jit(_nearest)(domain, sequence.points[:, np.resize(rounds, _ROUNDS)])]
+        points = np.c_[points, nearest_points(domain, sequence.points[:, np.resize(rounds, _ROUNDS)])]
     losses = np.ma.masked_invalid(sequence.losses(points, rounds).astype(float))
     return float(losses.ptp(1).filled(0).max())
-
-
-@brief
-def _nearest(domain: Domain, points: Any) -> Array:
-    return domain.project(points.astype(domain.middle.dtype))
 
 
 @brief

@@ -12,9 +12,10 @@ from jax.typing import ArrayLike
 from ftpl_jax import checks
 from ftpl_jax.compiler import brief, jit
 from ftpl_jax.components import PyTree
-from ftpl_jax.cumulative.sequence import SharedSequence, round_data
+from ftpl_jax.cumulative.pool import nearest_points
+from ftpl_jax.cumulative.sequence import SharedSequence, prefix_sums, round_data
 from ftpl_jax.cumulative.summation import one_round
-from ftpl_jax.domains import Domain, Finite
+from ftpl_jax.domains import Finite
 from ftpl_jax.engine.rounds import checkpoints
 from ftpl_jax.losses import Loss
 from ftpl_jax.simulation.promotion import can_promote, in_float64
@@ -52,7 +53,7 @@ class Rounding:
         jitters = np.random.default_rng(0).uniform(-1, 1, (len(point), _NEIGHBOURS))
         jitters[:, 0] = 1
         moved = point[:, None] * (1 + _JITTER * np.c_[jitters, -jitters])
-        inside = np.asarray(_projected(self._sequence.setting.domain, moved))
+        inside = np.asarray(nearest_points(self._sequence.setting.domain, moved))
         sums, squares, swings, inner_swings = np.zeros((4, len(self._marks), _NEIGHBOURS))
         largest_errors, largest_swing = np.zeros(_NEIGHBOURS), 0.0
         for block in self._blocks():
@@ -60,10 +61,10 @@ class Rounding:
             above, below, plain, opposite = np.split(losses, 4, 1)
             precise = self._at_points(inside[:, :_NEIGHBOURS], block) if self._promotes else plain
             errors, swing = _finite_difference(plain, precise), np.abs(_finite_difference(above, below)) / 2
-            sums += self._at_marks(errors, block)
-            squares += self._at_marks(errors**2, block)
-            swings += self._at_marks(swing, block)
-            inner_swings += self._at_marks(np.abs(_finite_difference(plain, opposite)) / 2, block)
+            sums += prefix_sums(errors, block, self._marks)
+            squares += prefix_sums(errors**2, block, self._marks)
+            swings += prefix_sums(swing, block, self._marks)
+            inner_swings += prefix_sums(np.abs(_finite_difference(plain, opposite)) / 2, block, self._marks)
             largest_errors = np.maximum(largest_errors, np.abs(errors).max(0))
             largest_swing = max(largest_swing, float(swing.max()))
         roundoff = np.finfo(checks.float_type()).eps / 2 / _JITTER  # of a swing, for a point's last place
@@ -83,7 +84,7 @@ class Rounding:
                 losses = self._sequence.losses(points, block)
                 if self._promotes:
                     losses = self._mended(losses, self._at_points(points, block))
-                sums += self._at_marks(losses, block)
+                sums += prefix_sums(losses, block, self._marks)
             self._known[name] = np.where(np.isnan(sums), np.inf, sums)
         return self._known[name]
 
@@ -107,11 +108,6 @@ class Rounding:
         rounds = self._sequence.rounds
         return (np.arange(i, min(i + self._rounds, rounds)) for i in range(0, rounds, self._rounds))
 
-    def _at_marks(self, terms: np.ndarray, block: np.ndarray) -> np.ndarray:
-        """What a block of rounds adds to the sums at the checkpoints."""
-        running = np.pad(terms, ((1, 0), (0, 0))).cumsum(0, dtype=float)
-        return running[np.clip(self._marks - block[0], 0, len(block))]
-
     def _at_points(self, points: np.ndarray, block: np.ndarray) -> np.ndarray:
         count = points.shape[1]
         tiles = np.resize(np.arange(count), (-(-count // self._width), self._width))
@@ -133,12 +129,6 @@ def _typical(table: np.ndarray) -> np.ndarray:
 def _finite_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         return np.nan_to_num(first.astype(float) - second, nan=0, posinf=0, neginf=0)
-
-
-@jit
-@brief
-def _projected(domain: Domain, points: ArrayLike) -> Array:
-    return domain.project(jnp.asarray(points, float))
 
 
 @jit

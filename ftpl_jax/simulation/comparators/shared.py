@@ -11,7 +11,7 @@ import numpy as np
 from ftpl_jax import checks
 from ftpl_jax.compiler import Repeated
 from ftpl_jax.cumulative import History
-from ftpl_jax.cumulative.sequence import extended
+from ftpl_jax.cumulative.sequence import extended, prefix_sums
 from ftpl_jax.engine.chunks import in_parallel
 from ftpl_jax.engine.ledger import Rows
 from ftpl_jax.engine.rounds import checkpoints
@@ -173,8 +173,7 @@ class SharedComparator:
         rounds, sums = self._sequence.rounds, np.zeros((len(self._marks), points.shape[1]))
         for first in range(0, rounds, _BLOCK):
             block = np.arange(first, min(first + _BLOCK, rounds))
-            running = np.pad(self._sequence.losses(points, block), ((1, 0), (0, 0))).cumsum(0, dtype=float)
-            sums += running[np.clip(self._marks - first, 0, len(block))]
+            sums += prefix_sums(self._sequence.losses(points, block), block, self._marks)
         sums = np.where(np.isnan(sums), np.inf, sums)
         least = sums.min(1)
         if (unscored := ~(np.abs(least) <= np.finfo(checks.float_type()).max)).any():
