@@ -4,7 +4,8 @@ import _thread
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,15 +26,21 @@ def interruptible() -> Iterator[None]:
     if not _on_main_thread():
         yield
         return
-    previous_hook, retries = sys.unraisablehook, list[threading.Timer]()
+    previous_hook, retries = sys.unraisablehook, list[threading.Thread]()
 
     def hook(dropped: Any) -> None:
         if number := {KeyboardInterrupt: signal.SIGINT, _Terminated: signal.SIGTERM}.get(dropped.exc_type):
-            # Sent at once, it would be handled inside this hook, and dropped again.
-            retries.append(threading.Timer(_RETRY_SECONDS, _thread.interrupt_main, [number]))
+            retries.append(threading.Thread(target=send_again, args=[number, threading.get_ident()]))
             retries[-1].start()
         else:
             previous_hook(dropped)
+
+    def send_again(number: signal.Signals, hooked: int) -> None:
+        # A signal that is handled inside the hook is dropped for good.
+        time.sleep(_RETRY_SECONDS)
+        while _is_running(hook, hooked):
+            time.sleep(_RETRY_SECONDS)
+        _thread.interrupt_main(number)
 
     sys.unraisablehook = hook
     try:
@@ -66,6 +73,13 @@ def unwinding_on_sigterm() -> Iterator[None]:
         raise SystemExit(128 + signal.SIGTERM) from None  # a container's first process outlives the signal
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _is_running(function: Callable[..., None], thread: int) -> bool:
+    frame = sys._current_frames().get(thread)
+    while frame and frame.f_code is not function.__code__:
+        frame = frame.f_back
+    return frame is not None
 
 
 def _on_main_thread() -> bool:

@@ -5,6 +5,8 @@ import re
 import signal
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 import jax
@@ -16,6 +18,7 @@ import pytest
 import ftpl_jax as fj
 from ftpl_jax import compiler
 from ftpl_jax.cli import main
+from ftpl_jax.interrupts import interruptible
 from tests.helpers import linear, simulate
 from tests.studies import Workplace
 
@@ -89,6 +92,13 @@ def test_an_interrupt_during_garbage_collection_stops_a_run(interrupt_in_a_colle
 def test_an_interrupt_during_garbage_collection_stops_a_command(interrupt_in_a_collection, monkeypatch):
     monkeypatch.setattr("ftpl_jax.studies.listing.listing", interrupt_in_a_collection)
     assert main(["list"]) == 130
+
+
+def test_an_interrupt_is_not_lost_when_its_retry_is_slow_to_start(interrupt_in_a_collection, monkeypatch):
+    start = threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda thread: (start(thread), time.sleep(0.1)))
+    with pytest.raises(KeyboardInterrupt), interruptible():
+        interrupt_in_a_collection()
 
 
 def test_more_switches_than_rounds_cost_nothing():
