@@ -24,8 +24,8 @@ from scipy import optimize
 
 import ftpl_jax as fj
 from bench.timing import machine, print_header, print_row, timed
-from ftpl_jax.engine.chunks import Batched, in_chunks, joined
 from ftpl_jax.oracles import MultiStart
+from ftpl_jax.runtime.workers import Batched, in_chunks, joined
 
 OBJECTIVES, SCIPY_OBJECTIVES = 1000, 12
 FUNCTIONS = [

@@ -1,21 +1,22 @@
-from . import adversaries, catalog, games, optim, oracles, theory, training
-from .components import static
+from . import catalog, games, optim, oracles, theory, training
+from ._core.components import static
 from .cumulative import History
-from .domains import Ball, Box, Domain, Finite, Simplex
-from .engine.streams import Streams
 from .learners import FTL, FTPL, FTRL, OFTPL, OGD, OMD, Hedge, Learner, OptimisticOGD, guesses, noise
-from .losses import Features
 from .oracles import Minimum, minimize
-from .problem import Problem
+from .problems import adversaries
+from .problems.domains import Ball, Box, Domain, Finite, Simplex
+from .problems.faults import NonFiniteLossError
+from .problems.losses import Features
+from .problems.problem import Problem
+from .problems.setting import Setting
 from .results.audit import Audit
 from .results.comparison import Comparison
 from .results.estimate import Estimate
 from .results.exponent import fit_exponent
-from .results.faults import NonFiniteLossError
 from .results.loading import load
 from .results.result import Result
 from .results.sweep import Sweep
-from .setting import Setting
+from .runtime.streams import Streams
 from .simulation.calls import compare, prepare, simulate
 from .simulation.oracle_benchmark import OracleBenchmark, benchmark_oracles
 from .simulation.sweeping import sweep

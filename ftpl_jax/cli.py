@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from platformdirs import user_cache_path
 
-from ftpl_jax.interrupts import interruptible
+from ftpl_jax._core.interrupts import interruptible
 from ftpl_jax.studies.library import STARTER, locate
 from ftpl_jax.training import command as hints
 
@@ -61,7 +61,8 @@ def _run(options: argparse.Namespace) -> None:
         for paragraph in dry_run(path, options.out, options.overwrite):
             print(paragraph, flush=True)
         return
-    from ftpl_jax.studies import findings, team
+    from ftpl_jax.runtime import team
+    from ftpl_jax.studies import findings
     from ftpl_jax.studies.run import run_study
 
     if options.distributed or options.coordinator:
@@ -113,11 +114,10 @@ def _list(options: argparse.Namespace) -> None:
 
 
 def _init(options: argparse.Namespace) -> None:
-    from ftpl_jax.files import write_bytes
+    from ftpl_jax._core.files import refuse_to_replace, write_bytes
 
     files = {options.folder / name: STARTER / name for name in ("study.toml", "study.py")}
-    if taken := [path for path in files if path.exists()]:
-        raise FileExistsError(f"{taken[0]} exists; choose another folder")
+    refuse_to_replace(files, remedy="choose another folder")
     options.folder.mkdir(parents=True, exist_ok=True)
     for path, source in files.items():
         write_bytes(path, source.read_bytes())

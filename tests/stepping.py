@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import ftpl_jax as fj
-from ftpl_jax.engine.rounds import play
+from ftpl_jax.simulation.play import play
 
 LINEAR = fj.Features(jnp.asarray, jnp.asarray)
 

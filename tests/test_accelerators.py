@@ -5,7 +5,7 @@ import pytest
 
 import ftpl_jax as fj
 from bench import known
-from ftpl_jax import compiler
+from ftpl_jax._jax import compiler
 from tests.helpers import assert_near, simulate, squared
 
 

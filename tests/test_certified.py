@@ -7,9 +7,9 @@ import pytest
 
 import ftpl_jax as fj
 from ftpl_jax.cumulative.sequence import SharedSequence
-from ftpl_jax.engine.lipschitz import lipschitz_source
 from ftpl_jax.oracles import BranchAndBound
-from ftpl_jax.oracles.certify import affordable_proof
+from ftpl_jax.oracles.proof import affordable_proof
+from ftpl_jax.simulation.lipschitz import lipschitz_source
 from tests.helpers import CENTRES, assert_near, history_of, simulate, well, wells_problem
 
 DRAWN = fj.adversaries.IID(lambda key: jax.random.uniform(key, minval=-0.6, maxval=-0.5))

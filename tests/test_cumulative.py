@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import ftpl_jax as fj
-from ftpl_jax.cumulative.compensated import RunningSum
-from ftpl_jax.cumulative.programs import quick_exp
+from ftpl_jax._core.compensated import RunningSum
+from ftpl_jax._jax.programs import quick_exp
 from tests.helpers import history_of, linear, simulate, squared, well
 
 LOSSES = {

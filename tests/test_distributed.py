@@ -14,9 +14,9 @@ LONGER = STUDY.replace("seeds = 1000", "seeds = 3000")
 # Says at exit which devices were given work.
 SPY = """
 import atexit, sys
-from ftpl_jax.studies.store import StoredLedger
-used, stored = set(), StoredLedger._stored
-StoredLedger._stored = lambda self, piece, device: used.add(device.id) or stored(self, piece, device)
+from ftpl_jax.studies.store import FolderStore
+used, stored = set(), FolderStore._stored
+FolderStore._stored = lambda self, chunk, device: used.add(device.id) or stored(self, chunk, device)
 atexit.register(lambda: print("devices used:", len(used), file=sys.stderr))
 """
 # Gloo otherwise listens at the address of the host's name.
@@ -27,19 +27,19 @@ _jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collective
 """
 SLOW_HERE = """
 import time
-from ftpl_jax.studies.store import StoredLedger
-stored, pauses = StoredLedger._stored, iter([8])
-StoredLedger._stored = lambda *arguments: time.sleep(next(pauses, 0)) or stored(*arguments)
+from ftpl_jax.studies.store import FolderStore
+stored, pauses = FolderStore._stored, iter([8])
+FolderStore._stored = lambda *arguments: time.sleep(next(pauses, 0)) or stored(*arguments)
 """
 FAILS_HERE = """
-from ftpl_jax.studies.store import StoredLedger
-stored, first = StoredLedger._stored, []
-def failing(self, piece, device):
+from ftpl_jax.studies.store import FolderStore
+stored, first = FolderStore._stored, []
+def failing(self, chunk, device):
     first.append(self)
     if self is first[0]:
         raise RuntimeError("out of luck")
-    return stored(self, piece, device)
-StoredLedger._stored = failing
+    return stored(self, chunk, device)
+FolderStore._stored = failing
 """
 
 

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import ftpl_jax as fj
-from ftpl_jax.engine import chunks
-from ftpl_jax.engine.lipschitz import setting_for
-from ftpl_jax.engine.rounds import play
+from ftpl_jax.runtime import workers
+from ftpl_jax.simulation.lipschitz import setting_for
+from ftpl_jax.simulation.play import play
 from tests.helpers import CENTRES, linear, sigmas_of, simulate, squared, well, wells_problem
 
 
@@ -61,8 +61,8 @@ def test_memory_does_not_grow_as_seeds_times_rounds():
 
 
 def test_chunks_shrink_to_fit_the_memory_budget(monkeypatch):
-    monkeypatch.setattr(chunks, "_CPU_BYTES", 100_000)
-    batched = chunks.Batched(lambda seed: jnp.full(5000, seed), (), 256)
+    monkeypatch.setattr(workers, "_CPU_BYTES", 100_000)
+    batched = workers.Batched(lambda seed: jnp.full(5000, seed), (), 256)
     assert 0 < batched.width * 5000 * 4 <= 100_000
     np.testing.assert_array_equal(batched(np.arange(50, dtype=np.uint32))[:, 0], np.arange(50))
 

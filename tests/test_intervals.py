@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from ftpl_jax.intervals import NoRuleError, enclose, enclose_at, simplex
+from ftpl_jax._jax.intervals import NoRuleError, enclose, enclose_at, simplex
 
 MATRIX = np.array([[1.0, -2.0, 0.5], [0.25, 3.0, -1.0]])
 SMOOTH_OR_KINKED = {

@@ -16,9 +16,9 @@ import numpy as np
 import pytest
 
 import ftpl_jax as fj
-from ftpl_jax import compiler
+from ftpl_jax._core.interrupts import interruptible
+from ftpl_jax._jax import compiler
 from ftpl_jax.cli import main
-from ftpl_jax.interrupts import interruptible
 from tests.helpers import linear, simulate
 from tests.studies import Workplace
 
@@ -117,7 +117,7 @@ def test_switches_that_no_memory_holds_are_refused():
 
 def test_a_computation_that_no_memory_holds_is_refused(monkeypatch):
     problem = fj.Problem(linear, fj.Box(0, 1, dim=50), np.ones((2, 50)))
-    monkeypatch.setattr("ftpl_jax.memory.total", lambda: 10**5)
+    monkeypatch.setattr("ftpl_jax._core.memory.total", lambda: 10**5)
     with pytest.raises(ValueError, match=r"would take about .* lower rounds, dim"):
         simulate(problem, fj.FTL(), 2)
 

@@ -11,7 +11,7 @@ from scipy import stats
 
 import ftpl_jax as fj
 from bench import known
-from ftpl_jax.engine.ledger import Ledger
+from ftpl_jax.runtime.chunk_store import ChunkStore
 from ftpl_jax.simulation.experiment import Experiment
 from ftpl_jax.simulation.options import Options
 from tests.helpers import assert_near
@@ -210,14 +210,14 @@ def test_a_second_run_on_new_data_and_a_new_horizon_compiles_nothing(caplog):
 
 
 def test_a_ledger_extends_a_run_without_repeating_work():
-    class Counting(Ledger):
+    class Counting(ChunkStore):
         def computed(self, pieces):
             done.extend((piece.stream, piece.first) for piece in pieces)
             return super().computed(pieces)
 
-    done, ledger, learner = [], Counting(), fj.FTPL(ETA)
+    done, store, learner = [], Counting(), fj.FTPL(ETA)
     problem, truth = separable(known.wells, 2)
-    attempt = partial(Experiment(problem, [learner], 0).run, "FTPL", learner, ledger=ledger)
+    attempt = partial(Experiment(problem, [learner], 0).run, "FTPL", learner, store=store)
     first, count = attempt(Options(tolerance=0.02, progress=False)), len(done)
     assert attempt(Options(tolerance=0.02, progress=False)).regret == first.regret
     assert len(done) == count

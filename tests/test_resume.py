@@ -11,7 +11,7 @@ import pytest
 
 import ftpl_jax as fj
 from ftpl_jax.cli import main
-from ftpl_jax.engine.ledger import Ledger
+from ftpl_jax.runtime.chunk_store import ChunkStore
 from ftpl_jax.studies import run
 from ftpl_jax.studies.folder import Folder
 from ftpl_jax.studies.plan import load_plan
@@ -56,13 +56,13 @@ def finished(unbroken, tmp_path):
 @pytest.fixture
 def computed(monkeypatch):
     """The numbers of the seeds that are played from now on."""
-    seeds, original = [], Ledger.computed
+    seeds, original = [], ChunkStore.computed
 
-    def spy(self, pieces):
-        seeds.extend(seed for piece in pieces for seed in range(piece.first, piece.first + piece.size))
-        return original(self, pieces)
+    def spy(self, chunks):
+        seeds.extend(seed for chunk in chunks for seed in range(chunk.first, chunk.first + chunk.size))
+        return original(self, chunks)
 
-    monkeypatch.setattr(Ledger, "computed", spy)
+    monkeypatch.setattr(ChunkStore, "computed", spy)
     return seeds
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import ftpl_jax as fj
 from bench.learner_families import chaotic_descent, least_log_loss
-from ftpl_jax.simulation.promotion import in_float64
+from ftpl_jax._jax.promotion import in_float64
 from tests.helpers import linear, simulate, squared
 
 slow = pytest.mark.slow

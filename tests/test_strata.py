@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from ftpl_jax.results.strata import Strata
-from ftpl_jax.simulation.estimators.allocation import cheapest_counts, predicted
+from ftpl_jax.simulation.estimators.sobol.allocation import cheapest_counts, predicted
 
 
 def strata(*spans, allowance=0.0):

@@ -12,7 +12,7 @@ from ftpl_jax.catalog.markets import pricing
 from ftpl_jax.catalog.payoffs import corners, distance, gan, half_pure
 from ftpl_jax.catalog.places import drifting, facility, k_means, switching, wells
 from ftpl_jax.games import Game
-from ftpl_jax.problem import Problem
+from ftpl_jax.problems.problem import Problem
 
 PROBLEMS: dict[str, Callable[..., Problem]] = {
     "alternating": alternating,

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ftpl_jax import checks
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
 from ftpl_jax.catalog import sources
-from ftpl_jax.components import PyTree
-from ftpl_jax.domains import Ball, Box
-from ftpl_jax.losses import Features
-from ftpl_jax.problem import Problem
+from ftpl_jax.problems.domains import Ball, Box
+from ftpl_jax.problems.losses import Features
+from ftpl_jax.problems.problem import Problem
 
 _TUKEY_CUTOFF = 0.2
 _MOST_QUARTIC_DIM = 4  # above this, the features of phase retrieval outnumber a short run's rounds

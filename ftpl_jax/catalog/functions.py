@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ftpl_jax.domains import Box
+from ftpl_jax.problems.domains import Box
 
 
 class TestFunction(NamedTuple):

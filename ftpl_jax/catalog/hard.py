@@ -4,13 +4,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ftpl_jax import checks
-from ftpl_jax.adversaries import Foreseeing, NoiseProbing, RandomSigns
+from ftpl_jax._core import checks
 from ftpl_jax.catalog import sources
 from ftpl_jax.catalog.places import well_problem
-from ftpl_jax.domains import Box
-from ftpl_jax.losses import Features
-from ftpl_jax.problem import Problem
+from ftpl_jax.problems.adversaries import Foreseeing, NoiseProbing, RandomSigns
+from ftpl_jax.problems.domains import Box
+from ftpl_jax.problems.losses import Features
+from ftpl_jax.problems.problem import Problem
 
 
 def tents(rounds: int = 256) -> Problem:

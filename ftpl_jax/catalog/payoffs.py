@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ftpl_jax.domains import Box
 from ftpl_jax.games import Game
+from ftpl_jax.problems.domains import Box
 
 # Three points with the first five moments of a standard normal law stand for it.
 _NODES, _WEIGHTS = np.array([-math.sqrt(3), 0, math.sqrt(3)]), np.array([1, 4, 1]) / 6

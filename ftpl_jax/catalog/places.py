@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ftpl_jax import checks
+from ftpl_jax._core import checks
 from ftpl_jax.catalog import sources
-from ftpl_jax.domains import Box
-from ftpl_jax.problem import Problem
+from ftpl_jax.problems.domains import Box
+from ftpl_jax.problems.problem import Problem
 
 
 def well_problem(centres: np.ndarray, width: float) -> Problem:

@@ -4,7 +4,7 @@ from importlib import resources
 
 import numpy as np
 
-from ftpl_jax import checks
+from ftpl_jax._core import checks
 
 
 def streams(seed: int, count: int) -> list[np.random.RandomState]:

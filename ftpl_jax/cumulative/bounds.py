@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ftpl_jax.compiler import jit
-from ftpl_jax.components import PyTree
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax.compiler import jit
+from ftpl_jax._jax.intervals import Interval, arithmetic, enclose, enclose_at, simplex
 from ftpl_jax.cumulative.objective import Ranges
 from ftpl_jax.cumulative.summation import over_blocks
 from ftpl_jax.cumulative.terms import Terms
-from ftpl_jax.domains import Simplex
-from ftpl_jax.intervals import Interval, arithmetic, enclose, enclose_at, simplex
+from ftpl_jax.problems.domains import Simplex
 
 _BLOCK = 16
 

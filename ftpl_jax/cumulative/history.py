@@ -8,19 +8,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import brief, jit
-from ftpl_jax.components import PyTree, static
+from ftpl_jax._core import checks
+from ftpl_jax._core.compensated import RunningSum
+from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax.cumulative import summation
 from ftpl_jax.cumulative.bounds import ranges_over_boxes
-from ftpl_jax.cumulative.compensated import RunningSum
-from ftpl_jax.cumulative.lanes import lanewise
+from ftpl_jax.cumulative.columns import columnwise
 from ftpl_jax.cumulative.objective import Past, Ranges, Wanted
 from ftpl_jax.cumulative.pool import candidate_pool, spread_points
 from ftpl_jax.cumulative.terms import Terms
-from ftpl_jax.domains import Domain
-from ftpl_jax.problem import Problem
-from ftpl_jax.setting import Setting
+from ftpl_jax.problems.domains import Domain
+from ftpl_jax.problems.problem import Problem
+from ftpl_jax.problems.setting import Setting
 
 _MOST_DATA_POINTS = 4096
 
@@ -87,7 +87,7 @@ class History(Past):
 
     def evaluate(self, points: Array, wanted: Wanted = "both") -> tuple[Array, Array]:
         total = partial(summation.weighted_sum, wanted=wanted)
-        return lanewise(total, partial(total, own_data=True))(self.terms, points)
+        return columnwise(total, partial(total, own_data=True))(self.terms, points)
 
     @property
     def weight(self) -> Array:

@@ -1,14 +1,17 @@
 """What an oracle needs from the function that it minimises."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Literal, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ftpl_jax.components import Component, PyTree
-from ftpl_jax.domains import Domain
-from ftpl_jax.intervals import Interval, NoRuleError
+from ftpl_jax._core.components import Component, PyTree
+from ftpl_jax._jax.intervals import Interval, NoRuleError
+from ftpl_jax.problems.domains import Domain
+from ftpl_jax.problems.losses import gradients_at
 
 Wanted = Literal["values", "gradients", "both"]
 
@@ -79,3 +82,35 @@ class Past(Objective):
     def add(self, z: PyTree, weight: Array | float = 1.0) -> Self:
         """The past after one more round, whose data is `z`."""
         return self.plus(z, weight)._with(rounds=self.rounds + 1)
+
+
+class Extended(Objective):
+    """`base(x) + function(*arguments, x)`, for a regulariser or a guess that is not one round's loss.
+
+    `function` is part of the program, and `arguments` are traced.
+    """
+
+    base: Objective
+    extra: Callable[[PyTree], Array]
+
+    def __init__(self, base: Objective, function: Callable[..., Array], *arguments: PyTree) -> None:
+        self._set(rounds=base.rounds, base=base, extra=jax.tree_util.Partial(function, *arguments))
+
+    @property
+    def domain(self) -> Domain:
+        return self.base.domain
+
+    def evaluate(self, points: Array, wanted: Wanted = "both") -> tuple[Array, Array]:
+        values, gradients = self.base.evaluate(points, wanted)
+        if wanted != "gradients":
+            values += self._extra_values(points)
+        if wanted != "values":
+            gradients += gradients_at(self.extra, self.domain, points)
+        return values, gradients
+
+    def candidates(self) -> tuple[Array, Array]:
+        points, values = self.base.candidates()
+        return points, values + self._extra_values(points)
+
+    def _extra_values(self, points: Array) -> Array:
+        return jnp.asarray(jax.vmap(self.extra)(self.domain.unflatten(points.T)), points.dtype)

@@ -8,13 +8,14 @@ from jax import Array
 from jax.typing import ArrayLike
 from scipy.stats import qmc
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import brief, jit
-from ftpl_jax.domains import Domain
+from ftpl_jax._core import checks
+from ftpl_jax._jax.compiler import brief, jit
+from ftpl_jax.problems.domains import Domain
 
 _MOST_ENTRIES = 2**22
 _PROBES = 64
 _HALVINGS = 16
+_MOST_POINTS = 2**24
 
 
 def spread_points(dim: int, count: int, scramble: int = 0) -> np.ndarray:
@@ -62,3 +63,11 @@ def nearest_points(domain: Domain, points: ArrayLike) -> Array:
 def probe_points(domain: Domain, count: int = _PROBES) -> Array:
     """Fixed points spread evenly over the domain, as columns."""
     return domain.from_cube(jnp.asarray(spread_points(domain.cube_dim, count)))
+
+
+def grid_points(axes: Array) -> Array:
+    """Every way to take one entry from each row, as columns."""
+    dim, side = axes.shape
+    if side**dim > _MOST_POINTS:
+        raise ValueError(f"a grid of {side}^{dim} points is too large; use fewer")
+    return jnp.stack(jnp.meshgrid(*axes, indexing="ij")).reshape(dim, -1)

@@ -5,14 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import Repeated, brief
-from ftpl_jax.components import PyTree
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax.compiler import Repeated, brief
 from ftpl_jax.cumulative.history import History, point_leaf
 from ftpl_jax.cumulative.objective import Past
 from ftpl_jax.cumulative.summation import one_round
-from ftpl_jax.losses import Loss
-from ftpl_jax.setting import Setting
+from ftpl_jax.problems.losses import Loss
+from ftpl_jax.problems.setting import Setting
 
 _LEAST_ROOM = 1024  # rounds
 _FREE_BYTES, _MOST_PADDED_BYTES = 2**16, 2**26

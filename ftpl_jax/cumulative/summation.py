@@ -13,13 +13,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ftpl_jax.compiler import jit
-from ftpl_jax.components import PyTree
-from ftpl_jax.cumulative import programs
-from ftpl_jax.cumulative.compensated import RunningSum
+from ftpl_jax._core.compensated import RunningSum
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax import programs
+from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative.objective import Wanted
 from ftpl_jax.cumulative.terms import Terms
-from ftpl_jax.losses import Loss
+from ftpl_jax.problems.losses import Loss
 
 _PLAIN_ROUNDS = 1024  # how many rounds are summed plainly between compensated additions
 _CPU_ARRAY, _ACCELERATOR_ARRAY = 2**22, 2**27  # elements in one intermediate array

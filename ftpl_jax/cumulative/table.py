@@ -7,15 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ftpl_jax.compiler import jit
-from ftpl_jax.components import PyTree, static
+from ftpl_jax._core.compensated import RunningSum
+from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import summation
-from ftpl_jax.cumulative.compensated import RunningSum
 from ftpl_jax.cumulative.history import as_point
 from ftpl_jax.cumulative.objective import Past, Wanted
 from ftpl_jax.cumulative.pool import candidate_pool, spread_points
-from ftpl_jax.domains import Domain
-from ftpl_jax.losses import Loss
+from ftpl_jax.problems.domains import Domain
+from ftpl_jax.problems.losses import Loss
 
 _CANDIDATES = 1024
 

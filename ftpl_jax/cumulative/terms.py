@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ftpl_jax import checks
-from ftpl_jax.components import Component, PyTree, static
-from ftpl_jax.cumulative.compensated import RunningSum
-from ftpl_jax.losses import Features, Loss
+from ftpl_jax._core import checks
+from ftpl_jax._core.compensated import RunningSum
+from ftpl_jax._core.components import Component, PyTree, static
+from ftpl_jax.problems.losses import Features, Loss
 
 # An accelerator waits for the host after each block, which takes as long as millions of terms.
 _CPU_BLOCK, _ACCELERATOR_BLOCK = 64, 4096

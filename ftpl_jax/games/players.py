@@ -10,26 +10,26 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ftpl_jax import checks
-from ftpl_jax.adversaries import Adversary
-from ftpl_jax.compiler import brief, jit
-from ftpl_jax.components import PyTree
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax.cumulative import History, Objective
 from ftpl_jax.cumulative.pool import probe_points
 from ftpl_jax.cumulative.sequence import SharedSequence
-from ftpl_jax.domains import Domain, Finite
-from ftpl_jax.engine.learner_code import LearnerCode
-from ftpl_jax.engine.lipschitz import setting_for
-from ftpl_jax.engine.streams import pilot_key
 from ftpl_jax.learners import OFTPL, Leader, Learner
 from ftpl_jax.learners.noise import Gaussian
 from ftpl_jax.oracles import Minimum, Oracle
-from ftpl_jax.oracles.defaults import Terrain
 from ftpl_jax.oracles.descent import finite_or_worst, safe_widths
-from ftpl_jax.oracles.roughness import Surface
-from ftpl_jax.problem import Problem
-from ftpl_jax.setting import Setting
+from ftpl_jax.oracles.difficulty import Difficulty
+from ftpl_jax.oracles.roughness import Roughness
+from ftpl_jax.problems.adversaries import Adversary
+from ftpl_jax.problems.domains import Domain, Finite
+from ftpl_jax.problems.problem import Problem
+from ftpl_jax.problems.setting import Setting
+from ftpl_jax.runtime.streams import pilot_key
 from ftpl_jax.simulation.comparators.comparator import Comparator
+from ftpl_jax.simulation.learner_code import LearnerCode
+from ftpl_jax.simulation.lipschitz import setting_for
 
 _CANDIDATES = 4096
 _SAMPLED_ROUNDS = 64
@@ -145,8 +145,8 @@ def _with_oracle(learner: Learner, problem: Problem) -> Learner:
     """The default oracle at its least effort. The best replies show whatever that costs."""
     if not isinstance(learner, Leader) or learner.oracle is not None or isinstance(problem.domain, Finite):
         return learner
-    rough = Surface(SharedSequence(problem.setting, problem.adversary.data)).rough  # type: ignore[attr-defined]
-    return learner._with(oracle=Terrain(problem.domain, problem.rounds, rough, shared=False).oracle())
+    rough = Roughness(SharedSequence(problem.setting, problem.adversary.data)).rough  # type: ignore[attr-defined]
+    return learner._with(oracle=Difficulty(problem.domain, problem.rounds, rough, shared=False).oracle())
 
 
 def _default_learner(problem: Problem, scale: float) -> Learner:

@@ -8,19 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import tuned_jit
-from ftpl_jax.components import PyTree
-from ftpl_jax.domains import Domain
-from ftpl_jax.engine.rounds import Play, checkpoints, outside, play
-from ftpl_jax.engine.streams import root_key
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.interrupts import interruptible
+from ftpl_jax._jax.compiler import tuned_jit
 from ftpl_jax.games.players import Player, Side
 from ftpl_jax.games.solution import Solution, Strategy
-from ftpl_jax.interrupts import interruptible
 from ftpl_jax.learners import Learner
 from ftpl_jax.oracles import Oracle
-from ftpl_jax.results.faults import raise_first_fault
+from ftpl_jax.problems.domains import Domain
+from ftpl_jax.problems.faults import outside, raise_first_fault
+from ftpl_jax.problems.rounds import checkpoints
+from ftpl_jax.runtime.streams import root_key
 from ftpl_jax.simulation.comparators.comparator import Comparator
+from ftpl_jax.simulation.play import Play, play
 
 # Each replay sheds at least one scale of the payoff, and few games have more than two or three.
 _MOST_REPLAYS = 5

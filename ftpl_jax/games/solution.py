@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import jax
 import numpy as np
 
-from ftpl_jax.components import PyTree
+from ftpl_jax._core.components import PyTree
 from ftpl_jax.results import display, plots
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 from jax import Array
 
-from ftpl_jax.components import Component, PyTree
+from ftpl_jax._core.components import Component, PyTree
 from ftpl_jax.cumulative import History, Past
-from ftpl_jax.losses import RoundLoss
-from ftpl_jax.setting import Setting
+from ftpl_jax.problems.losses import RoundLoss
+from ftpl_jax.problems.setting import Setting
 
 
 class Learner(Component, ABC):

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ftpl_jax.components import Component
-from ftpl_jax.domains import Ball, Box, Domain, Simplex
+from ftpl_jax._core.components import Component
 from ftpl_jax.oracles.descent import safe_widths
+from ftpl_jax.problems.domains import Ball, Box, Domain, Simplex
 
 _MARGIN = 1e-6  # keeps the edge at a finite place
 

@@ -8,19 +8,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ftpl_jax import checks
-from ftpl_jax.components import PyTree, static
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree, static
 from ftpl_jax.cumulative import Past
-from ftpl_jax.domains import Domain, Finite, Simplex
-from ftpl_jax.gradient_rules import descent_step, optimistic_step
+from ftpl_jax.learners.gradient_rules import descent_step, optimistic_step
 from ftpl_jax.learners.guesses import Guess
-from ftpl_jax.learners.rates import Pace, Rated
-from ftpl_jax.losses import RoundLoss, gradients_at
-from ftpl_jax.setting import Setting
+from ftpl_jax.learners.rates import Rate, Rated
+from ftpl_jax.problems.domains import Domain, Finite, Simplex
+from ftpl_jax.problems.losses import RoundLoss, gradients_at
+from ftpl_jax.problems.setting import Setting
 
 
 class DescentState(NamedTuple):
-    pace: Pace
+    rate: Rate
     point: Array
     anchor: Array  # where a lazy rule has got to before projection
     guess: PyTree = None
@@ -37,7 +37,7 @@ def _at_rate(state: DescentState, domain: Domain, eta: Array) -> Array:
 
     Otherwise the early, longer steps outweigh the later ones, and under a falling rate regret can be linear.
     """
-    return state.anchor + (eta / state.pace.eta - 1) * (state.anchor - domain.middle)
+    return state.anchor + (eta / state.rate.eta - 1) * (state.anchor - domain.middle)
 
 
 class OGD(Rated):
@@ -61,21 +61,21 @@ class OGD(Rated):
             raise ValueError(
                 f"{type(self).__name__} needs a convex domain; on a Finite set use Hedge or FTPL"
             )
-        return DescentState(self.first_pace(setting), setting.domain.middle, setting.domain.middle)
+        return DescentState(self.first_rate(setting), setting.domain.middle, setting.domain.middle)
 
     def act(self, state: DescentState, past: Past, key: Array) -> tuple[PyTree, None]:
         return past.domain.unflatten(state.point), None
 
     def update(self, state: DescentState, action: PyTree, round_loss: RoundLoss) -> DescentState:
-        point, pace = round_loss.loss.domain.flatten(action), self.next_pace(state.pace)
-        moved = self._moved(state._replace(point=point), round_loss.gradient(point), round_loss, pace.eta)
-        return moved._replace(pace=pace)
+        point, rate = round_loss.loss.domain.flatten(action), self.next_rate(state.rate)
+        moved = self._moved(state._replace(point=point), round_loss.gradient(point), round_loss, rate.eta)
+        return moved._replace(rate=rate)
 
     def _moved(
         self, state: DescentState, gradient: Array, round_loss: RoundLoss, next_eta: Array
     ) -> DescentState:
         project = round_loss.loss.domain.nearest
-        return state._replace(point=descent_step(state.point, gradient, state.pace.eta, project))
+        return state._replace(point=descent_step(state.point, gradient, state.rate.eta, project))
 
 
 class OptimisticOGD(OGD):
@@ -107,7 +107,7 @@ class OptimisticOGD(OGD):
         anchor, point = optimistic_step(
             _at_rate(state, domain, next_eta), gradient, hint, next_eta, domain.nearest
         )
-        return DescentState(state.pace, point, anchor, guessed)
+        return DescentState(state.rate, point, anchor, guessed)
 
 
 class OMD(OGD):

@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ftpl_jax import checks
-from ftpl_jax.components import Component, PyTree, static
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import Component, PyTree, static
 from ftpl_jax.cumulative import Extended, History, Objective, Past
 from ftpl_jax.cumulative.pool import probe_points
-from ftpl_jax.losses import Loss, RoundLoss, gradients_at
-from ftpl_jax.setting import Setting
+from ftpl_jax.problems.losses import Loss, RoundLoss, gradients_at
+from ftpl_jax.problems.setting import Setting
 
 __all__ = ["Fading", "Forecast", "Guess", "Last", "Mean", "Mixture", "Periodic"]
 

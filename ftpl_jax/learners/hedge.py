@@ -8,18 +8,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ftpl_jax import checks, theory
-from ftpl_jax.components import PyTree, static
+from ftpl_jax import theory
+from ftpl_jax._core import checks
+from ftpl_jax._core.compensated import RunningSum
+from ftpl_jax._core.components import PyTree, static
 from ftpl_jax.cumulative import History, Past
-from ftpl_jax.cumulative.compensated import RunningSum
+from ftpl_jax.cumulative.pool import grid_points
 from ftpl_jax.cumulative.summation import one_round
-from ftpl_jax.domains import Domain, Finite
-from ftpl_jax.learners.rates import Pace, Rated
-from ftpl_jax.learners.sampler import Chain
-from ftpl_jax.losses import RoundLoss
+from ftpl_jax.learners.chain import Chain
+from ftpl_jax.learners.rates import Rate, Rated
 from ftpl_jax.oracles.descent import finite_or_worst
-from ftpl_jax.oracles.exhaustive import grid_points
-from ftpl_jax.setting import Setting
+from ftpl_jax.problems.domains import Domain, Finite
+from ftpl_jax.problems.losses import RoundLoss
+from ftpl_jax.problems.setting import Setting
 
 _SIDES = {1: 4096, 2: 256}
 
@@ -128,25 +129,25 @@ class Hedge(Rated):
     def empty_past(self, setting: Setting) -> History:
         return History.empty(setting, self.chain.pool_size, extra_terms=self.extra_terms)
 
-    def init(self, setting: Setting, key: Array) -> tuple[Pace, _Weights | Array]:
+    def init(self, setting: Setting, key: Array) -> tuple[Rate, _Weights | Array]:
         """The rate, and the weights of fixed points or else the chain's point."""
-        pace, cells = self.first_pace(setting), self.cells(setting.domain)
+        rate, cells = self.first_rate(setting), self.cells(setting.domain)
         if cells is None:
-            return pace, setting.domain.sample(key, 1)[:, 0]
-        return pace, _Weights(cells, RunningSum.zeros(cells.points.shape[1:]))
+            return rate, setting.domain.sample(key, 1)[:, 0]
+        return rate, _Weights(cells, RunningSum.zeros(cells.points.shape[1:]))
 
     def act(self, state: Any, past: Past, key: Array) -> tuple[PyTree, None]:
-        pace, kept = state
+        rate, kept = state
         if isinstance(kept, _Weights):
-            return past.domain.unflatten(kept.draw(pace.eta, key)), None
-        return past.domain.unflatten(self.chain.draw(past, pace.eta, kept, key)), None
+            return past.domain.unflatten(kept.draw(rate.eta, key)), None
+        return past.domain.unflatten(self.chain.draw(past, rate.eta, kept, key)), None
 
-    def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> tuple[Pace, _Weights | Array]:
-        (pace, kept), loss = state, round_loss.loss
+    def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> tuple[Rate, _Weights | Array]:
+        (rate, kept), loss = state, round_loss.loss
         if isinstance(kept, _Weights):
             sums = kept.sums.add(one_round(loss, kept.cells.points, round_loss.z))
-            return self.next_pace(pace), kept._replace(sums=sums)
-        return self.next_pace(pace), loss.domain.flatten(action)
+            return self.next_rate(rate), kept._replace(sums=sums)
+        return self.next_rate(rate), loss.domain.flatten(action)
 
     def describe(self, setting: Setting) -> dict[str, Any]:
         described = super().describe(setting)

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from ftpl_jax import checks
-from ftpl_jax.components import PyTree, static
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree, static
 from ftpl_jax.cumulative import Extended, History, Objective, Past
 from ftpl_jax.learners.base import Learner
 from ftpl_jax.learners.gradient import descent_rate
-from ftpl_jax.learners.rates import Pace, Rated
-from ftpl_jax.losses import Loss, OfAction, RoundLoss
+from ftpl_jax.learners.rates import Rate, Rated
 from ftpl_jax.oracles import MultiStart, Oracle
-from ftpl_jax.setting import Setting
+from ftpl_jax.problems.losses import Loss, OfAction, RoundLoss
+from ftpl_jax.problems.setting import Setting
 
 
 class LeaderInfo(NamedTuple):
@@ -66,7 +66,7 @@ class FTL(Leader):
 
 
 class _RegularisedState(NamedTuple):
-    pace: Pace
+    rate: Rate
     last_point: Array
     gradient_sum: Array
 
@@ -109,12 +109,12 @@ class FTRL(Rated, Leader):
 
     def init(self, setting: Setting, key: Array) -> _RegularisedState:
         middle = setting.domain.middle
-        return _RegularisedState(self.first_pace(setting), middle, jnp.zeros_like(middle))
+        return _RegularisedState(self.first_rate(setting), middle, jnp.zeros_like(middle))
 
     def act(self, state: _RegularisedState, past: Past, key: Array) -> tuple[PyTree, LeaderInfo]:
         domain, zero = past.domain, jnp.zeros_like(state.last_point)
         if self._has_closed_form:
-            action = domain.unflatten(domain.nearest(domain.middle - state.pace.eta * state.gradient_sum))
+            action = domain.unflatten(domain.nearest(domain.middle - state.rate.eta * state.gradient_sum))
             return action, LeaderInfo(zero, self._extra(state, domain, action))
         losses: Objective = past.scaled(0.0) if self.linearised else past
         objective = Extended(losses, FTRL._extra, self, state, domain)
@@ -124,9 +124,9 @@ class FTRL(Rated, Leader):
     def update(self, state: _RegularisedState, action: PyTree, round_loss: RoundLoss) -> _RegularisedState:
         point = round_loss.loss.domain.flatten(action)
         total = state.gradient_sum + round_loss.gradient(point) if self.linearised else state.gradient_sum
-        return _RegularisedState(self.next_pace(state.pace), point, total)
+        return _RegularisedState(self.next_rate(state.rate), point, total)
 
     def _extra(self, state: _RegularisedState, domain: Any, action: PyTree) -> Array:
         offset = domain.flatten(action) - domain.middle
         penalty = jnp.sum(offset**2) / 2 if self.regulariser is None else self.regulariser(action)
-        return penalty / state.pace.eta + jnp.sum(state.gradient_sum * offset)
+        return penalty / state.rate.eta + jnp.sum(state.gradient_sum * offset)

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy import special
 
-from ftpl_jax import checks
-from ftpl_jax.components import Component
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import Component
 
 __all__ = ["CentredUniform", "Exponential", "Gaussian", "Gumbel", "Laplace", "Logistic", "Noise", "Uniform"]
 

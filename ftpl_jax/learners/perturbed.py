@@ -8,20 +8,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ftpl_jax import checks, theory
-from ftpl_jax.compiler import brief, jit
-from ftpl_jax.components import PyTree, static
+from ftpl_jax import theory
+from ftpl_jax._core import checks
+from ftpl_jax._core.compensated import RunningSum
+from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax.cumulative import History, Objective, Past
-from ftpl_jax.cumulative.compensated import RunningSum
-from ftpl_jax.domains import Domain, Finite
 from ftpl_jax.learners.guesses import Guess, Last
 from ftpl_jax.learners.leaders import Leader, LeaderInfo
 from ftpl_jax.learners.noise import Exponential, Gumbel, Noise
-from ftpl_jax.learners.rates import Pace, Rated
-from ftpl_jax.losses import RoundLoss
+from ftpl_jax.learners.rates import Rate, Rated
 from ftpl_jax.oracles import Minimum
 from ftpl_jax.oracles.descent import finite_or_worst, where
-from ftpl_jax.setting import Setting
+from ftpl_jax.problems.domains import Domain, Finite
+from ftpl_jax.problems.losses import RoundLoss
+from ftpl_jax.problems.setting import Setting
 
 
 class GuessError(NamedTuple):
@@ -32,7 +33,7 @@ class GuessError(NamedTuple):
 
 
 class PerturbedState(NamedTuple):
-    pace: Pace
+    rate: Rate
     kept_noise: Array | None  # the one draw at rate 1, without resampling
     last_point: Array  # for an oracle that starts warm
     recent: History | None  # the losses since the last restart
@@ -68,7 +69,7 @@ class FTPL(Rated, Leader):
     restart: int | None = static(default=None, kw_only=True)
 
     rules: ClassVar[tuple[str, ...]] = ("theory", "sn", "agh", "anytime")
-    # Says that x_t minimises `followed(state, past)` less <noise / state.pace.eta, x>, and that neither
+    # Says that x_t minimises `followed(state, past)` less <noise / state.rate.eta, x>, and that neither
     # depends on the actions played. Shortcuts rest on that, so a subclass does not inherit it.
     independent_rounds: ClassVar[bool] = True
 
@@ -106,7 +107,7 @@ class FTPL(Rated, Leader):
         kept = None if self.resample else self.noise.sample(key, self._draws(setting.domain))
         # One more place than a stretch has rounds, for a guess.
         recent = self.empty_past(setting._with(rounds=self.restart + 1)) if self.restart else None
-        return PerturbedState(self.first_pace(setting), kept, setting.domain.middle, recent)
+        return PerturbedState(self.first_rate(setting), kept, setting.domain.middle, recent)
 
     def followed(self, state: PerturbedState, past: Past) -> Objective:
         """What the noise is added to."""
@@ -116,7 +117,7 @@ class FTPL(Rated, Leader):
         (noise_key, oracle_key), domain = jax.random.split(key), past.domain
         kept = state.kept_noise
         draw = self.noise.sample(noise_key, self._draws(domain)) if kept is None else kept
-        sigma, objective = draw / state.pace.eta, self.followed(state, past)
+        sigma, objective = draw / state.rate.eta, self.followed(state, past)
         if isinstance(self.noise, Gumbel) and isinstance(domain, Finite):
             members = jnp.asarray(domain.members)
             values = finite_or_worst(objective.evaluate(members, "values")[0] - sigma)
@@ -126,11 +127,11 @@ class FTPL(Rated, Leader):
         return leader.point, LeaderInfo(sigma, leader.value)
 
     def update(self, state: PerturbedState, action: PyTree, round_loss: RoundLoss) -> PerturbedState:
-        pace, recent = self.next_pace(state.pace), state.recent
+        rate, recent = self.next_rate(state.rate), state.recent
         if recent is not None:
-            restarts = self._rounds_remembered(pace.t) == 0
+            restarts = self._rounds_remembered(rate.t) == 0
             recent = lax.cond(restarts, History.cleared, lambda kept: kept.add(round_loss.z), recent)
-        return state._replace(pace=pace, last_point=round_loss.loss.domain.flatten(action), recent=recent)
+        return state._replace(rate=rate, last_point=round_loss.loss.domain.flatten(action), recent=recent)
 
     def describe(self, setting: Setting) -> dict[str, Any]:
         noise = {"noise": type(self.noise).__name__, "resample": self.resample} | self._noise_constants
@@ -202,9 +203,9 @@ class OFTPL(FTPL):
         if state.error is not None:
             lipschitz, squares = state.error
             squares = squares.add(jnp.max(self.guess.errors(state.guess, round_loss) / lipschitz) ** 2)
-            squares = where(self._rounds_remembered(state.pace.t) == 0, _one(), squares)
-            pace = state.pace._replace(eta=state.pace.first / jnp.sqrt(squares.total))
-            state = state._replace(pace=pace, error=GuessError(lipschitz, squares))
+            squares = where(self._rounds_remembered(state.rate.t) == 0, _one(), squares)
+            rate = state.rate._replace(eta=state.rate.first / jnp.sqrt(squares.total))
+            state = state._replace(rate=rate, error=GuessError(lipschitz, squares))
         return state._replace(guess=self.guess.update(state.guess, round_loss))
 
     def describe(self, setting: Setting) -> dict[str, Any]:

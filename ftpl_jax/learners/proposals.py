@@ -11,14 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ftpl_jax.components import static
+from ftpl_jax._core.components import static
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.objective import Wanted
-from ftpl_jax.domains import Box, Domain
 from ftpl_jax.learners.charts import Chart
 from ftpl_jax.oracles.descent import descend, finite_or_worst
 from ftpl_jax.oracles.starts import cell_winners, most_promising
 from ftpl_jax.oracles.steps import Spectral
+from ftpl_jax.problems.domains import Box, Domain
 
 _DESCENT_STEPS, _WIDTH_STEPS = 24, 4
 _CELLS = 256  # so many that a basin which has lost the lead still wins one; else the chain sticks in it

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ftpl_jax import checks
-from ftpl_jax.components import Component, static
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import Component, static
+from ftpl_jax._jax.tracing import traced
 from ftpl_jax.learners.base import Learner
-from ftpl_jax.setting import Setting
-from ftpl_jax.tracing import traced
+from ftpl_jax.problems.setting import Setting
 
 _SOURCES = {
     "given": "given",
@@ -42,7 +42,7 @@ class Rule(Component):
         return jnp.asarray(self.choice(round_number), checks.float_type())
 
 
-class Pace(NamedTuple):
+class Rate(NamedTuple):
     """The rate of the coming round, that of the first, and the number of rounds played."""
 
     eta: Array
@@ -85,7 +85,7 @@ class Rated(Learner):
     def tuned_rate(self, setting: Setting, rounds: int) -> Any:
         """The best constant rate for so many rounds."""
 
-    def first_pace(self, setting: Setting) -> Pace:
+    def first_rate(self, setting: Setting) -> Rate:
         if self.needs_lipschitz and setting.lipschitz is None:
             raise ValueError(
                 "a rate from theory needs a Lipschitz constant: give one to the Problem, or take the setting "
@@ -96,15 +96,15 @@ class Rated(Learner):
         else:
             first = self.tuned_rate(setting, 1 if self.rule in ("anytime", "adaptive") else setting.rounds)
         first = jnp.asarray(first, checks.float_type())
-        return Pace(first, first, jnp.int32(0))
+        return Rate(first, first, jnp.int32(0))
 
-    def next_pace(self, pace: Pace) -> Pace:
-        eta, first, t = pace.eta, pace.first, pace.t + 1
+    def next_rate(self, rate: Rate) -> Rate:
+        eta, first, t = rate.eta, rate.first, rate.t + 1
         if self.rule == "anytime":
             eta = first / jnp.sqrt(self._rounds_remembered(t) + 1.0).astype(first.dtype)
         elif self.rule == "schedule":
             eta = self.eta.at(t + 1)
-        return Pace(eta, first, t)
+        return Rate(eta, first, t)
 
     def describe(self, setting: Setting) -> dict[str, Any]:
         if self.rule == "schedule":
@@ -113,7 +113,7 @@ class Rated(Learner):
                 raise ValueError(
                     f"the schedule's eta is not positive and finite in round {valid.argmin() + 1}"
                 )
-        first = np.asarray(self.eta if self.rule == "given" else self.first_pace(setting).first)
+        first = np.asarray(self.eta if self.rule == "given" else self.first_rate(setting).first)
         return {
             "eta": float(first.flat[0]) if np.ptp(first) == 0 else first.tolist(),
             "eta_source": _SOURCES[self.rule],

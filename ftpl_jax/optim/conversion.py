@@ -8,13 +8,13 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from ftpl_jax import checks
-from ftpl_jax.components import PyTree
-from ftpl_jax.engine.streams import root_key
-from ftpl_jax.fingerprints import is_key
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax.fingerprints import is_key
 from ftpl_jax.optim import hyperparameters, trees
 from ftpl_jax.optim.blocks import Blocks
 from ftpl_jax.optim.scores import HintScore, Ledger
+from ftpl_jax.runtime.streams import root_key
 
 _SCALINGS = {"exponential": jax.random.exponential, "uniform": jax.random.uniform}
 # Folded into a learner's keys at a restart. No int32 count reaches it, so no step has used that stream.

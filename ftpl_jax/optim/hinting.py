@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from ftpl_jax import checks
-from ftpl_jax.components import PyTree
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
 from ftpl_jax.optim import trees
 from ftpl_jax.optim.hints import Hint, Memoryless, Seen
 from ftpl_jax.optim.scores import HintScore

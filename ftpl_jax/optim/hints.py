@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from ftpl_jax.components import Component, PyTree, static
+from ftpl_jax._core.components import Component, PyTree, static
 from ftpl_jax.optim import hyperparameters, trees
 
 __all__ = ["EMA", "RMS", "ROWS", "Custom", "Hint", "Last", "LookAhead", "Mean", "Seen", "StepMix"]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from ftpl_jax import checks
+from ftpl_jax._core import checks
 
 
 def positive(name: str, value: Any, or_zero: bool = False) -> Any:

@@ -9,8 +9,8 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from ftpl_jax.components import PyTree
-from ftpl_jax.gradient_rules import descent_step, optimistic_step
+from ftpl_jax._core.components import PyTree
+from ftpl_jax.learners.gradient_rules import descent_step, optimistic_step
 from ftpl_jax.optim import hinting, hyperparameters, trees
 from ftpl_jax.optim.hints import Hint, Last, Seen
 from ftpl_jax.optim.hyperparameters import new_clock, ticked

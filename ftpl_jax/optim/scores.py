@@ -7,7 +7,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from ftpl_jax.components import PyTree
+from ftpl_jax._core.components import PyTree
 from ftpl_jax.optim import trees
 
 

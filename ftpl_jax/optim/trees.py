@@ -8,8 +8,8 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from ftpl_jax import checks
-from ftpl_jax.components import PyTree
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
 
 
 def widened(tree: PyTree) -> PyTree:

@@ -3,12 +3,16 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ftpl_jax.components import Component, PyTree
-from ftpl_jax.cumulative import Objective
-from ftpl_jax.domains import Domain
+from ftpl_jax._core.components import Component, PyTree
+from ftpl_jax._jax import fingerprints
+from ftpl_jax._jax.tracing import traced
+from ftpl_jax.cumulative import History, Objective
+from ftpl_jax.problems.domains import Domain
+from ftpl_jax.problems.problem import Problem
 
 
 class Minimum(NamedTuple):
@@ -49,3 +53,15 @@ class Oracle(Component, ABC):
     @abstractmethod
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         """Minimise `objective(x) - <sigma, x>` over its domain. `sigma` is a flat vector, or None for 0."""
+
+
+def oracle_fingerprint(problem: Problem, oracle: Oracle | None) -> str:
+    """Of its search of this problem, or "" if it is all the package's own."""
+    if not fingerprints.holds_code(oracle):
+        return ""
+    return traced("the oracle", "one round", _one_search, problem, oracle, jax.random.key(0))[0].fingerprint
+
+
+def _one_search(problem: Problem, oracle: Oracle, key: Array) -> Minimum:
+    past = History.empty(problem).add(jax.tree.map(jnp.zeros_like, problem.z_shapes))
+    return oracle.solve(past, None, key)

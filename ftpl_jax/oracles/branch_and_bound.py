@@ -8,17 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import jit
-from ftpl_jax.components import static
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import static
+from ftpl_jax._jax.compiler import jit
+from ftpl_jax._jax.intervals import Interval, NoRuleError, arithmetic, simplex
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.objective import Ranges
-from ftpl_jax.domains import Domain, Simplex
-from ftpl_jax.intervals import Interval, NoRuleError, arithmetic, simplex
 from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.descent import Probe, Tilted, rounding, safe_widths, tilt, where
 from ftpl_jax.oracles.multistart import MultiStart
 from ftpl_jax.oracles.secants import STATED_ULPS, Claim, fails_for_sum
+from ftpl_jax.problems.domains import Domain, Simplex
 
 _KEPT_BATCHES = 64  # how many batches of undecided boxes there is room for
 

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import jit
+from ftpl_jax._core import checks
+from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.descent import tilt, where

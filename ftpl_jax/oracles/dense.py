@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from ftpl_jax.compiler import jit
-from ftpl_jax.components import static
+from ftpl_jax._core.components import static
+from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.descent import descend, rounding, where
@@ -25,14 +25,14 @@ class DenseStart(Oracle):
         rough: Whether a direct search follows each descent, for a loss with jumps.
         steps: The most steps of a descent, and of a direct search for each dimension.
         passes: How many times it takes the next four cells.
-        landmarks: Further starts, as columns: one for each of the first rounds.
+        round_leaders: Further starts, as columns: one for each of the first rounds.
     """
 
     pool: int = static()
     rough: bool = static()
     steps: int
     passes: int
-    landmarks: ArrayLike | None = None
+    round_leaders: ArrayLike | None = None
 
     @property
     def pool_size(self) -> int:
@@ -59,10 +59,10 @@ class DenseStart(Oracle):
         ) -> tuple[Array, tuple[Array, Array]]:
             last, cells = lax.scan(next_best, carry[0], length=STARTS)
             starts = winners[:, cells]
-            if self.landmarks is not None:
+            if self.round_leaders is not None:
                 # A guess counts as no round, so this one is from past rounds alone.
-                landmark = jnp.take(self.landmarks, objective.rounds, 1, mode="clip")
-                starts = starts.at[:, -1].set(jnp.where(number == 0, landmark, starts[:, -1]))
+                round_leader = jnp.take(self.round_leaders, objective.rounds, 1, mode="clip")
+                starts = starts.at[:, -1].set(jnp.where(number == 0, round_leader, starts[:, -1]))
             points, values = descend(VariableMetric(), objective, sigma, starts, self.steps)
             if self.rough:
                 rule = Pattern(0.01, 97 * number + objective.rounds)

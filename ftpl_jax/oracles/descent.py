@@ -11,11 +11,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ftpl_jax.components import Component, PyTree
+from ftpl_jax._core.components import Component, PyTree
 from ftpl_jax.cumulative import Objective
-from ftpl_jax.cumulative.lanes import lanewise
+from ftpl_jax.cumulative.columns import columnwise
 from ftpl_jax.cumulative.objective import Wanted
-from ftpl_jax.domains import Domain
+from ftpl_jax.problems.domains import Domain
 
 
 class Probe(NamedTuple):
@@ -76,7 +76,7 @@ class FixedStep(StepRule):
 _PATIENCE = 2  # negligible steps in a row that end a descent
 
 
-class _Run(NamedTuple):
+class _Descent(NamedTuple):
     step: Array
     state: PyTree
     trials: Array
@@ -96,30 +96,32 @@ class WatchedRule(StepRule):
         """Take in the last trial. Returns the state, the next trial, and whether that step is negligible."""
 
     def descend(self, tilted: Tilted, starts: Array, steps: Array) -> tuple[Array, Array]:
-        def unfinished(run: _Run) -> Array:
-            return (run.step <= steps) & (run.idle < _PATIENCE).any()
+        def unfinished(descent: _Descent) -> Array:
+            return (descent.step <= steps) & (descent.idle < _PATIENCE).any()
 
-        run = lax.while_loop(unfinished, partial(self._step, tilted), self._begin(tilted, starts))
-        return run.points, run.values
+        descent = lax.while_loop(unfinished, partial(self._step, tilted), self._begin(tilted, starts))
+        return descent.points, descent.values
 
     def path(self, tilted: Tilted, starts: Array, steps: int) -> Array:
-        def step(run: _Run, _: None) -> tuple[_Run, Array]:
-            return self._step(tilted, run), jnp.where(run.idle < _PATIENCE, run.trials, run.points)
+        def step(descent: _Descent, _: None) -> tuple[_Descent, Array]:
+            return self._step(tilted, descent), jnp.where(
+                descent.idle < _PATIENCE, descent.trials, descent.points
+            )
 
         return lax.scan(step, self._begin(tilted, starts), length=steps + 1)[1]
 
-    def _begin(self, tilted: Tilted, starts: Array) -> _Run:
+    def _begin(self, tilted: Tilted, starts: Array) -> _Descent:
         worst, zero = jnp.full_like(starts[0], jnp.inf), jnp.zeros(starts.shape[1], jnp.int32)
-        return _Run(zero[0], self.init(tilted, starts), starts, starts, worst, zero)
+        return _Descent(zero[0], self.init(tilted, starts), starts, starts, worst, zero)
 
-    def _step(self, tilted: Tilted, run: _Run) -> _Run:
-        probe, running = tilted.probe(run.trials), run.idle < _PATIENCE
-        state, trials, negligible = self.advance(tilted, run.state, probe)
+    def _step(self, tilted: Tilted, descent: _Descent) -> _Descent:
+        probe, running = tilted.probe(descent.trials), descent.idle < _PATIENCE
+        state, trials, negligible = self.advance(tilted, descent.state, probe)
         # Near a minimum gradients stay accurate when values are noise, so later points win ties.
-        better = running & (probe.values - rounding(probe.values) <= run.values)
-        points, values = where(better, (probe.points, probe.values), (run.points, run.values))
-        idle = jnp.where(running & ~negligible, 0, run.idle + 1)
-        return _Run(run.step + 1, state, trials, points, values, idle)
+        better = running & (probe.values - rounding(probe.values) <= descent.values)
+        points, values = where(better, (probe.points, probe.values), (descent.points, descent.values))
+        idle = jnp.where(running & ~negligible, 0, descent.idle + 1)
+        return _Descent(descent.step + 1, state, trials, points, values, idle)
 
 
 def descend(
@@ -130,9 +132,9 @@ def descend(
     return _descend((rule, objective, jnp.asarray(steps)), (sigmas, starts))
 
 
-@lanewise
-def _descend(shared: tuple[StepRule, Objective, Array], lanes: tuple[Array, Array]) -> tuple[Array, Array]:
-    (rule, objective, steps), (sigmas, starts) = shared, lanes
+@columnwise
+def _descend(shared: tuple[StepRule, Objective, Array], columns: tuple[Array, Array]) -> tuple[Array, Array]:
+    (rule, objective, steps), (sigmas, starts) = shared, columns
     return rule.descend(Tilted(objective, sigmas), starts, steps)
 
 

@@ -6,23 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import jit
-from ftpl_jax.components import Component, PyTree, static
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import Component, PyTree, static
+from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import Objective
-from ftpl_jax.domains import Finite
+from ftpl_jax.cumulative.pool import grid_points
 from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.descent import finite_or_worst, tilt
-
-_MOST_POINTS = 2**24
-
-
-def grid_points(axes: Array) -> Array:
-    """Every way to take one entry from each row, as columns."""
-    dim, side = axes.shape
-    if side**dim > _MOST_POINTS:
-        raise ValueError(f"a grid of {side}^{dim} points is too large; use fewer")
-    return jnp.stack(jnp.meshgrid(*axes, indexing="ij")).reshape(dim, -1)
+from ftpl_jax.problems.domains import Finite
 
 
 class Grid(Oracle):

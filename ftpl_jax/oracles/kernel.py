@@ -11,14 +11,14 @@ import numpy as np
 from jax import Array, lax
 from threadpoolctl import ThreadpoolController
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import Repeated, brief, jit
-from ftpl_jax.components import PyTree
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax.compiler import Repeated, brief, jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.summation import one_round
-from ftpl_jax.domains import Domain
-from ftpl_jax.losses import RoundLoss
 from ftpl_jax.oracles.descent import StepRule, Tilted, finite_or_worst, safe_widths
+from ftpl_jax.problems.domains import Domain
+from ftpl_jax.problems.losses import RoundLoss
 
 NARROW = 16  # columns; so few are summed across the rounds, which suits a handful of starts on a long past
 _CPU_TILE, _CPU_TILES = 256, 16  # a tile stays in the fastest cache, and one call takes several

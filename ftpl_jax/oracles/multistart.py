@@ -7,17 +7,16 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import jit
-from ftpl_jax.components import PyTree, static
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import Objective
-from ftpl_jax.domains import Finite
 from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.descent import FixedStep, StepRule, descend, rounding, tilt, where
 from ftpl_jax.oracles.exhaustive import Grid
-from ftpl_jax.oracles.optax_step import OptaxStep
 from ftpl_jax.oracles.starts import cell_winners, crossed, most_promising
-from ftpl_jax.oracles.steps import Spectral, polishing_rule
+from ftpl_jax.oracles.steps import OptaxStep, Spectral, polishing_rule
+from ftpl_jax.problems.domains import Finite
 
 _STARTS = 8
 
@@ -73,8 +72,8 @@ class MultiStart(Oracle):
 
     @property
     def evaluations(self) -> int:
-        scouts = self.starts * self.screen
-        return self.passes * ((self.starts + scouts) * (self.steps + 1) + self._finalists * self.polish)
+        unperturbed = self.starts * self.screen
+        return self.passes * ((self.starts + unperturbed) * (self.steps + 1) + self._finalists * self.polish)
 
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         return self.solve_from(objective.domain.middle, objective, sigma, key)
@@ -146,13 +145,13 @@ class MultiStart(Oracle):
         plain = most_promising(domain, *cell_winners(pool, values, None, cells), self.starts)
         if sigma is None:
             return plain
-        # From a basin's faint outskirts sigma pulls a descent away, so scouts go down without it.
+        # From a basin's faint outskirts sigma pulls a descent away, so unperturbed go down without it.
         # They do not depend on sigma: seeds that share a sequence share this work.
-        scouts, depths = descend(rule, objective, None, plain, self.steps)
-        depths -= jnp.matmul(sigma, scouts, precision="highest")
+        unperturbed, depths = descend(rule, objective, None, plain, self.steps)
+        depths -= jnp.matmul(sigma, unperturbed, precision="highest")
         points, values = cell_winners(pool, values, sigma, cells)
         starts = most_promising(
-            domain, jnp.hstack([points, scouts]), jnp.hstack([values, depths]), self.starts
+            domain, jnp.hstack([points, unperturbed]), jnp.hstack([values, depths]), self.starts
         )
         # Where the losses are flat the minimum is at the edge, which no pool of inner points comes near.
         edge = jnp.where((number == 0) & (self.starts > 1), domain.furthest(sigma[:, None]), starts[:, -1:])

@@ -7,23 +7,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ftpl_jax import checks, outlines
-from ftpl_jax.components import PyTree
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.interrupts import interruptible
+from ftpl_jax._jax import fingerprints
 from ftpl_jax.cumulative import History
-from ftpl_jax.domains import Domain, Finite
-from ftpl_jax.interrupts import interruptible
-from ftpl_jax.losses import OfAction
-from ftpl_jax.oracles.base import Minimum, Oracle
+from ftpl_jax.oracles.base import Minimum, Oracle, oracle_fingerprint
 from ftpl_jax.oracles.branch_and_bound import BranchAndBound, claim_of, trusted_bound
-from ftpl_jax.oracles.certify import affordable_proof, missing_rule
 from ftpl_jax.oracles.exhaustive import Grid
 from ftpl_jax.oracles.kernel import Kernel, one_blas_thread
 from ftpl_jax.oracles.least import least_point
 from ftpl_jax.oracles.multistart import MultiStart, Trace
-from ftpl_jax.oracles.oracle_code import oracle_fingerprint
-from ftpl_jax.oracles.proof import Prover
+from ftpl_jax.oracles.proof import Prover, affordable_proof, missing_rule
 from ftpl_jax.oracles.search import Candidates
-from ftpl_jax.problem import Problem
+from ftpl_jax.problems.domains import Domain, Finite
+from ftpl_jax.problems.losses import OfAction
+from ftpl_jax.problems.problem import Problem
 
 _CANDIDATES, _STARTS, _PATIENCE = 16384, 2048, 10
 _MOST_SLOPES = 16  # interval arithmetic traces the program again for each coordinate's slope
@@ -95,8 +94,8 @@ def _widely(objective: History, key: int) -> Minimum:
     kernel, candidates = Kernel(objective.domain), Candidates(*jax.device_get(objective.candidates()))
     rng = np.random.default_rng(key)
     has_plateaus = 2 * len(np.unique(candidates.values)) < len(candidates.values)
-    terrain = {"rough": False, "jumps": has_plateaus}
-    point = least_point(kernel, objective, candidates, rng, starts=_STARTS, patience=_PATIENCE, **terrain)
+    difficulty = {"rough": False, "jumps": has_plateaus}
+    point = least_point(kernel, objective, candidates, rng, starts=_STARTS, patience=_PATIENCE, **difficulty)
     return Minimum(
         objective.domain.unflatten(jnp.asarray(point)), kernel.evaluate(objective, point[:, None])[1][0]
     )
@@ -146,6 +145,6 @@ def _negligible(objective: History, prover: Prover) -> float:
 
 def _as_objective(fn: Callable[[PyTree], Any], domain: Domain, oracle: Oracle | None, key: int) -> History:
     problem = Problem(OfAction(fn, "fn"), domain, data=np.zeros((1, 0)))
-    if not outlines.is_foreign(oracle):  # the user's own is called as it is, and need not be traceable
+    if not fingerprints.is_foreign(oracle):  # the user's own is called as it is, and need not be traceable
         problem = problem._with_code(oracle_fingerprint(problem, oracle))
     return History.empty(problem, _CANDIDATES, checks.whole("key", key, least=0)).add(np.zeros(0))

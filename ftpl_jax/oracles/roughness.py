@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ftpl_jax.compiler import brief, jit
+from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax.cumulative.pool import candidate_pool, nearest_points, probe_points, spread_points
 from ftpl_jax.cumulative.sequence import SharedSequence
-from ftpl_jax.domains import Domain
+from ftpl_jax.problems.domains import Domain
 
 _NEAR = 1 / 16  # of the domain
 _ROUNDS = 64  # that are looked at
@@ -23,7 +23,7 @@ _KINKED = 0.2  # and a tent that is twenty points wide has about this much
 _ROUNDING = 256  # units in the last place that a fourth difference may owe to rounding
 
 
-class Surface:
+class Roughness:
     """What single rounds' losses look like along some lines.
 
     Attributes:

@@ -8,17 +8,17 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import Repeated, brief, jit
-from ftpl_jax.components import PyTree
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax.compiler import Repeated, brief, jit
 from ftpl_jax.cumulative.pool import candidate_pool, spread_points
 from ftpl_jax.cumulative.sequence import SharedSequence, round_data
 from ftpl_jax.cumulative.summation import weighted_sum
 from ftpl_jax.cumulative.terms import Terms
-from ftpl_jax.domains import Domain
 from ftpl_jax.oracles.descent import finite_or_worst, where
 from ftpl_jax.oracles.search import FEW_DIMENSIONS, Candidates
-from ftpl_jax.setting import Setting
+from ftpl_jax.problems.domains import Domain
+from ftpl_jax.problems.setting import Setting
 
 # By dimension. A smooth loss's narrowest features, at a fortieth of the domain, then each hold a point.
 _SMOOTH_POINTS = {1: 2**12, 2: 2**14, 3: 2**16}

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from ftpl_jax import checks
+from ftpl_jax._core import checks
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.descent import StepRule
 from ftpl_jax.oracles.evolution import WIDE, evolved, generations

@@ -12,15 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ftpl_jax.compiler import brief, jit
-from ftpl_jax.components import PyTree
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.history import as_point
 from ftpl_jax.cumulative.pool import probe_points
 from ftpl_jax.cumulative.sequence import round_data
-from ftpl_jax.domains import Domain
-from ftpl_jax.losses import Loss, RoundLoss
 from ftpl_jax.oracles.descent import Probe, tilt, where
+from ftpl_jax.problems.domains import Domain
+from ftpl_jax.problems.losses import Loss, RoundLoss
 
 STATED_ULPS = 64  # allowed for a loss's rounding, when only a constant is known about it
 _LEEWAY = 1.01  # a constant may have been rounded down

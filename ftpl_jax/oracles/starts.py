@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ftpl_jax.domains import Domain
 from ftpl_jax.oracles.descent import finite_or_worst, safe_widths
+from ftpl_jax.problems.domains import Domain
 
 
 def least_rows(table: Array) -> tuple[Array, Array]:

@@ -1,1 +1,1 @@
-"""Measuring regret: the comparator, estimates, plots and storage."""
+"""What a run found, as data: estimates, results, their files, text and plots."""

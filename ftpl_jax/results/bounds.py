@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ftpl_jax import checks, theory
+from ftpl_jax import theory
+from ftpl_jax._core import checks
 from ftpl_jax.results.audit import Audit
 
 Curves = dict[str, np.ndarray]

@@ -9,7 +9,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ftpl_jax.files import replacing, write_bytes
+from ftpl_jax._core.files import replacing, write_bytes
 
 
 def draw(path: Path, plot: Callable[[Axes], Axes]) -> None:

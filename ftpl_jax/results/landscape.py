@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import jit
-from ftpl_jax.components import PyTree
-from ftpl_jax.domains import Domain, Finite
-from ftpl_jax.engine.rounds import checkpoints, draw_sequence
-from ftpl_jax.engine.streams import root_key
-from ftpl_jax.problem import Problem
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax.compiler import jit
+from ftpl_jax.problems.domains import Domain, Finite
+from ftpl_jax.problems.problem import Problem
+from ftpl_jax.problems.rounds import checkpoints, draw_sequence
 from ftpl_jax.results import plots
+from ftpl_jax.runtime.streams import root_key
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

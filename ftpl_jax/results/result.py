@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from ftpl_jax import checks
-from ftpl_jax.components import PyTree
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
 from ftpl_jax.oracles import Minimum
-from ftpl_jax.problem import Problem
+from ftpl_jax.problems.problem import Problem
 from ftpl_jax.results import display, landscape, plots, storage
 from ftpl_jax.results.audit import Audit
 from ftpl_jax.results.bounds import bounds, worth_drawing

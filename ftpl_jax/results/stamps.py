@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ftpl_jax.fingerprints import digest
+from ftpl_jax._jax.fingerprints import digest
 
 MANIFEST, RESULTS = "study.json", "results"
 CELL_FILE = re.compile(r"\d{4,5}-[\w.-]*-[0-9a-f]{8}\.nc")

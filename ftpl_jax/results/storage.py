@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
-from ftpl_jax.components import PyTree
-from ftpl_jax.files import remove_abandoned_drafts
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.files import remove_abandoned_drafts
 from ftpl_jax.results.audit import Audit
-from ftpl_jax.results.formats import read_netcdf, write_netcdf
+from ftpl_jax.results.netcdf import read_netcdf, write_netcdf
 from ftpl_jax.results.strata import Strata
 
 if TYPE_CHECKING:

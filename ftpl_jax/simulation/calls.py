@@ -5,13 +5,13 @@ from typing import Any
 
 from jax import Array
 
-from ftpl_jax.interrupts import interruptible
+from ftpl_jax._core.interrupts import interruptible
 from ftpl_jax.learners import Learner
 from ftpl_jax.oracles import Oracle
-from ftpl_jax.problem import Problem
+from ftpl_jax.problems.problem import Problem
+from ftpl_jax.problems.setting import Setting
 from ftpl_jax.results.comparison import Comparison
 from ftpl_jax.results.result import Result
-from ftpl_jax.setting import Setting
 from ftpl_jax.simulation.experiment import Experiment
 from ftpl_jax.simulation.options import Options
 

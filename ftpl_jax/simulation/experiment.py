@@ -1,5 +1,6 @@
 """The stages of a run: checks, comparator, pilots, play and audit."""
 
+import warnings
 from collections.abc import Collection
 from functools import partial
 from importlib.metadata import version
@@ -9,35 +10,34 @@ import jax
 import numpy as np
 from jax import Array
 
-from ftpl_jax import checks
-from ftpl_jax.components import PyTree
-from ftpl_jax.domains import Finite
-from ftpl_jax.engine.learner_code import LearnerCode
-from ftpl_jax.engine.ledger import Ledger, Rows, Work
-from ftpl_jax.engine.lipschitz import lipschitz_source, setting_for
-from ftpl_jax.engine.rounds import checkpoints
-from ftpl_jax.engine.streams import root_key
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
 from ftpl_jax.learners import Hedge, Leader, Learner
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.oracles.kernel import one_blas_thread
-from ftpl_jax.problem import Problem
+from ftpl_jax.problems.domains import Finite
+from ftpl_jax.problems.problem import Problem
+from ftpl_jax.problems.rounds import checkpoints
+from ftpl_jax.problems.setting import Setting
 from ftpl_jax.results.audit import Audit
 from ftpl_jax.results.result import Result
 from ftpl_jax.results.storage import as_plain
-from ftpl_jax.setting import Setting
-from ftpl_jax.simulation.auditing import Auditing
+from ftpl_jax.runtime.chunk_store import ChunkStore, Rows, Work
+from ftpl_jax.runtime.streams import root_key
+from ftpl_jax.simulation.audits.oracle import NEGLIGIBLE, Auditing
+from ftpl_jax.simulation.audits.sampler import SamplerAudit, lag
 from ftpl_jax.simulation.comparators.comparator import Comparator
-from ftpl_jax.simulation.estimators.choice import choose_method
 from ftpl_jax.simulation.estimators.hedge_law import by_hedge_law
 from ftpl_jax.simulation.estimators.law import by_law
 from ftpl_jax.simulation.estimators.paths import by_paths, is_deterministic
-from ftpl_jax.simulation.estimators.run import Outcome, Run
 from ftpl_jax.simulation.estimators.seeds import by_seeds
-from ftpl_jax.simulation.estimators.sobol import by_sobol
+from ftpl_jax.simulation.estimators.sobol.estimator import by_sobol
+from ftpl_jax.simulation.estimators.tables import choose_method
+from ftpl_jax.simulation.learner_code import LearnerCode
+from ftpl_jax.simulation.lipschitz import lipschitz_source, setting_for
 from ftpl_jax.simulation.options import Options
 from ftpl_jax.simulation.rounding import Rounding
-from ftpl_jax.simulation.sampler_audit import SamplerAudit
-from ftpl_jax.simulation.width_warning import warn_of_width
+from ftpl_jax.simulation.run import Outcome, Run
 
 _VERSIONS = {"ftpl_jax": version("ftpl-jax"), "jax": jax.__version__}
 
@@ -76,27 +76,27 @@ class Experiment:
 
     def prepare(self, learner: Learner) -> tuple[Learner, Setting]:
         problem, learner = self.met_by(learner)
-        setting = self._setting(problem, learner, Ledger())
-        return self._with_effort(problem, learner, setting, Ledger()), setting
+        setting = self._setting(problem, learner, ChunkStore())
+        return self._with_effort(problem, learner, setting, ChunkStore()), setting
 
     @one_blas_thread()
-    def run(self, name: str, given: Learner, options: Options, ledger: Ledger | None = None) -> Result:
-        ledger, domain = ledger or Ledger(), self.problem.domain
+    def run(self, name: str, given: Learner, options: Options, store: ChunkStore | None = None) -> Result:
+        store, domain = store or ChunkStore(), self.problem.domain
         problem, given = self.met_by(given)
-        setting = self._setting(problem, given, ledger)
+        setting = self._setting(problem, given, store)
         described = self._described(given, setting)
-        run = Run(name, problem, given, setting, self.key, self.comparator, self.audit, options, ledger)
-        method = ledger.decided("method", partial(choose_method, run))
+        run = Run(name, problem, given, setting, self.key, self.comparator, self.audit, options, store)
+        method = store.decided("method", partial(choose_method, run))
         if method["name"] == "seeds":
-            learner = self._with_effort(problem, given, setting, ledger)
+            learner = self._with_effort(problem, given, setting, store)
             described |= learner.describe(setting)
             # A comparator per seed is a light search, which must keep ahead of the pilot's choice.
             own = None if self.comparator.shared else self._comparator_for([*self._learners, learner])
             run = run._replace(learner=learner, comparator=own or self.comparator)
-            has_one_path = ledger.decided("deterministic", partial(is_deterministic, run))
+            has_one_path = store.decided("deterministic", partial(is_deterministic, run))
             outcome = by_paths(run) if has_one_path else by_seeds(run)
             if self._checks_sampler(learner):
-                outcome = self._sampler_audit(problem, setting, ledger).counted(learner, outcome)
+                outcome = self._sampler_audit(problem, setting, store).counted(learner, outcome)
         elif isinstance(given, Hedge):
             outcome = by_hedge_law(run)
         else:
@@ -128,12 +128,12 @@ class Experiment:
         warn_of_width(result, options.tolerance)
         return result
 
-    def _setting(self, problem: Problem, learner: Learner, ledger: Ledger) -> Setting:
+    def _setting(self, problem: Problem, learner: Learner, store: ChunkStore) -> Setting:
         def estimate() -> list[Any]:
             setting = setting_for(problem, learner, self.key)
             return [setting.lipschitz, np.asarray(setting.slopes).tolist()]
 
-        lipschitz, slopes = ledger.decided("lipschitz", estimate)
+        lipschitz, slopes = store.decided("lipschitz", estimate)
         return problem.setting._with(
             lipschitz=lipschitz, slopes=np.array(slopes) if np.ndim(slopes) else slopes
         )
@@ -157,19 +157,21 @@ class Experiment:
             return False
         return learner.keeps_density and not learner.is_discrete(self.problem.domain)
 
-    def _sampler_audit(self, problem: Problem, setting: Setting, ledger: Ledger) -> SamplerAudit:
-        return SamplerAudit(problem, setting, self.comparator.terrain, self.key, ledger, self._least_loss)
+    def _sampler_audit(self, problem: Problem, setting: Setting, store: ChunkStore) -> SamplerAudit:
+        return SamplerAudit(problem, setting, self.comparator.difficulty, self.key, store, self._least_loss)
 
-    def _with_effort(self, problem: Problem, learner: Learner, setting: Setting, ledger: Ledger) -> Learner:
+    def _with_effort(
+        self, problem: Problem, learner: Learner, setting: Setting, store: ChunkStore
+    ) -> Learner:
         if self._checks_sampler(learner):
-            return self._sampler_audit(problem, setting, ledger).with_enough_effort(learner)
+            return self._sampler_audit(problem, setting, store).with_enough_effort(learner)
         if not isinstance(learner, Leader) or learner.oracle is not None:
             return learner
-        terrain = self.comparator.terrain
+        difficulty = self.comparator.difficulty
         pilot = partial(
-            Auditing(problem, setting, terrain, self.key).enough_effort, learner, self._least_loss
+            Auditing(problem, setting, difficulty, self.key).enough_effort, learner, self._least_loss
         )
-        return learner._with(oracle=terrain.oracle(ledger.decided("effort", pilot) if self.audit else 0))
+        return learner._with(oracle=difficulty.oracle(store.decided("effort", pilot) if self.audit else 0))
 
     def _least_loss(self, sequences: PyTree) -> np.ndarray:
         return (self.comparator.shared or self.comparator.of_seeds(sequences))["best_losses"][..., -1]
@@ -201,7 +203,7 @@ def _audited(run: Run, learner: Leader, outcome: Outcome, counted: bool) -> Outc
     seeds = len(outcome.losses)
 
     def compute(first: int, count: int, device: Any) -> Rows:
-        audit = Auditing(run.problem, run.setting, run.comparator.terrain, run.key).of_run(
+        audit = Auditing(run.problem, run.setting, run.comparator.difficulty, run.key).of_run(
             learner, seeds, counted
         )
         return {name: values[None] for name, values in vars(audit).items()}
@@ -211,3 +213,28 @@ def _audited(run: Run, learner: Leader, outcome: Outcome, counted: bool) -> Outc
         audit=Audit(**{name: values[0] for name, values in rows.items()}),
         settings=outcome.settings | {"oracle_source": "effort chosen by a pilot" if counted else "given"},
     )
+
+
+def warn_of_width(result: Result, tolerance: float | None) -> None:
+    """Say so if what more draws do not shrink is most of the interval, or keeps it above the tolerance."""
+    half_width, message = result.total_loss.half_width, None
+    if result.strata is None:
+        bias = result.oracle_bias()
+        misses = max(-bias.low, bias.high)
+    else:
+        misses = 0.0 if result.audit is None else result.strata.allowance.sum()
+    if tolerance is not None and result.strata is not None and half_width > 1.001 * tolerance:
+        message = (
+            f"the half-width is {half_width:.2g}, above the tolerance. "
+            "What is left is rounding or the search's misses"
+        )
+    elif result.sampler_shifts is not None:
+        if (behind := lag(result.sampler_shifts)[-1]) > NEGLIGIBLE * abs(result.regret.mean):
+            message = f"the sampler still lags the density. The interval allows {behind:.2g} more for that"
+    elif misses > max(half_width / 2, 2 * NEGLIGIBLE * abs(result.regret.mean), tolerance or 0):
+        message = (
+            "the search still misses minima at its greatest effort. "
+            f"The interval allows {misses:.2g} for those misses"
+        )
+    if message:
+        warnings.warn(f"{result.name}: {message}, which more draws do not shrink", stacklevel=7)

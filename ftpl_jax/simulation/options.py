@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ftpl_jax import checks
+from ftpl_jax._core import checks
 
 METHODS = ("auto", "seeds", "sobol", "law")
 MOST_SEEDS = 2**24

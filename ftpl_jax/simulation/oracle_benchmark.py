@@ -9,24 +9,24 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import jit
+from ftpl_jax._core import checks
+from ftpl_jax._core.interrupts import interruptible
+from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import History
-from ftpl_jax.engine.chunks import Batched, chunk_width, in_chunks
-from ftpl_jax.engine.lipschitz import setting_for
-from ftpl_jax.engine.rounds import draw_sequence
-from ftpl_jax.interrupts import interruptible
 from ftpl_jax.learners import FTPL
 from ftpl_jax.oracles import Oracle
-from ftpl_jax.oracles.defaults import stronger_multistart
+from ftpl_jax.oracles.base import oracle_fingerprint
 from ftpl_jax.oracles.descent import tilt
-from ftpl_jax.oracles.oracle_code import oracle_fingerprint
-from ftpl_jax.problem import Problem
+from ftpl_jax.oracles.difficulty import stronger_multistart
+from ftpl_jax.problems.problem import Problem
+from ftpl_jax.problems.rounds import draw_sequence
+from ftpl_jax.problems.setting import Setting
 from ftpl_jax.results import plots
 from ftpl_jax.results.display import as_html, as_table
 from ftpl_jax.results.estimate import Estimate
-from ftpl_jax.setting import Setting
+from ftpl_jax.runtime.workers import Batched, chunk_width, in_chunks
 from ftpl_jax.simulation.experiment import Experiment
+from ftpl_jax.simulation.lipschitz import setting_for
 from ftpl_jax.simulation.options import Options
 
 if TYPE_CHECKING:

@@ -9,16 +9,16 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import brief, jit
-from ftpl_jax.components import PyTree
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax.compiler import brief, jit
+from ftpl_jax._jax.promotion import can_promote, in_float64
 from ftpl_jax.cumulative.pool import nearest_points
 from ftpl_jax.cumulative.sequence import SharedSequence, prefix_sums, round_data
 from ftpl_jax.cumulative.summation import one_round
-from ftpl_jax.domains import Finite
-from ftpl_jax.engine.rounds import checkpoints
-from ftpl_jax.losses import Loss
-from ftpl_jax.simulation.promotion import can_promote, in_float64
+from ftpl_jax.problems.domains import Finite
+from ftpl_jax.problems.losses import Loss
+from ftpl_jax.problems.rounds import checkpoints
 
 _NEIGHBOURS, _JITTER = 8, 1e-3
 _PLAUSIBLE = 16  # times the errors seen nearby. A greater change is the other side of a jump

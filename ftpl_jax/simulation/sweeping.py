@@ -9,9 +9,9 @@ from typing import Any
 
 from jax import Array
 
-from ftpl_jax.interrupts import interruptible
+from ftpl_jax._core.interrupts import interruptible
 from ftpl_jax.learners import Learner
-from ftpl_jax.problem import Problem
+from ftpl_jax.problems.problem import Problem
 from ftpl_jax.results.sweep import Settings, Sweep, cell_name
 from ftpl_jax.simulation.calls import compare
 

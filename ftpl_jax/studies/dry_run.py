@@ -13,9 +13,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from ftpl_jax import memory
-from ftpl_jax.engine.ledger import Ledger, Piece, Rows
+from ftpl_jax._core import memory
 from ftpl_jax.results.display import as_table
+from ftpl_jax.runtime.chunk_store import Chunk, ChunkStore, Rows
 from ftpl_jax.studies.faults import blame
 from ftpl_jax.studies.folder import Folder
 from ftpl_jax.studies.plan import GameCell, load_plan
@@ -24,8 +24,8 @@ from ftpl_jax.studies.run import Experiments, solve_game, stamps_of
 _TRIAL_ROUNDS = 1024  # of a game
 
 
-class TrialLedger(Ledger):
-    """Computes a few pieces of each stream, and passes off copies of them as the rest.
+class TrialStore(ChunkStore):
+    """Computes a few chunks of each stream, and passes off copies of them as the rest.
 
     Attributes:
         skipped: The seconds that the rest would have taken.
@@ -33,34 +33,34 @@ class TrialLedger(Ledger):
 
     skipped = 0.0
 
-    def computed(self, pieces: Sequence[Piece]) -> Generator[tuple[Piece, Rows]]:
+    def computed(self, chunks: Sequence[Chunk]) -> Generator[tuple[Chunk, Rows]]:
         streams = defaultdict(list)
-        for piece in pieces:
-            streams[piece.stream].append(piece)
-        # The first pieces compile, so the next ones are timed: enough of them to keep every core busy.
+        for chunk in chunks:
+            streams[chunk.stream].append(chunk)
+        # The first chunks compile, so the next ones are timed: enough of them to keep every core busy.
         yield from super().computed([stream[0] for stream in streams.values()])
         enough = 1 + -(-(os.cpu_count() or 1) // max(len(streams), 1))
-        timed = [piece for stream in streams.values() for piece in stream[1:enough]]
+        timed = [chunk for stream in streams.values() for chunk in stream[1:enough]]
         seconds: dict[tuple[str, int], float] = {}
         began = time.perf_counter()
         samples = list(super().computed([p._replace(job=partial(_timed, p, seconds)) for p in timed]))
         overlap = (time.perf_counter() - began) / (sum(seconds.values()) or 1)
         yield from samples
         for name, stream in streams.items():
-            own = [(piece, rows) for piece, rows in samples if piece.stream == name]
-            for number, piece in enumerate(stream[enough:]):
+            own = [(chunk, rows) for chunk, rows in samples if chunk.stream == name]
+            for number, chunk in enumerate(stream[enough:]):
                 sample, rows = own[number % len(own)]
-                self.skipped += overlap * seconds[name, sample.first] * piece.size / sample.size
+                self.skipped += overlap * seconds[name, sample.first] * chunk.size / sample.size
                 yield (
-                    piece,
-                    {key: np.resize(part, (piece.size, *part.shape[1:])) for key, part in rows.items()},
+                    chunk,
+                    {key: np.resize(part, (chunk.size, *part.shape[1:])) for key, part in rows.items()},
                 )
 
 
-def _timed(piece: Piece, seconds: dict[tuple[str, int], float], device: Any) -> Rows:
+def _timed(chunk: Chunk, seconds: dict[tuple[str, int], float], device: Any) -> Rows:
     began = time.perf_counter()
-    rows = piece.job(device)
-    seconds[piece.stream, piece.first] = time.perf_counter() - began
+    rows = chunk.job(device)
+    seconds[chunk.stream, chunk.first] = time.perf_counter() - began
     return rows
 
 
@@ -118,9 +118,9 @@ def _trial(cell: Any, experiments: Experiments) -> float:
             rounds = min(cell.game.rounds, _TRIAL_ROUNDS)
             first, again = (_seconds(partial(solve_game, cell, rounds=rounds)) for _ in range(2))
             return first + again * (cell.game.rounds / rounds - 1)
-        ledger = TrialLedger()
-        taken = _seconds(lambda: experiments(cell).run(cell.name, cell.learner, cell.run.options(), ledger))
-        return taken + ledger.skipped
+        store = TrialStore()
+        taken = _seconds(lambda: experiments(cell).run(cell.name, cell.learner, cell.run.options(), store))
+        return taken + store.skipped
 
 
 def _seconds(call: Any) -> float:

@@ -4,6 +4,8 @@ import contextlib
 import difflib
 from collections.abc import Collection, Iterator
 
+from ftpl_jax._core.checks import in_words
+
 
 class StudyError(ValueError):
     """A study that cannot be run as written."""
@@ -13,12 +15,6 @@ def unknown(place: str, what: str, word: str, known: Collection[str]) -> StudyEr
     nearest = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.5)
     hint = f"; did you mean {nearest[0]}?" if nearest else "."
     return StudyError(f"{place}: unknown {what} {word!r}{hint} Known here: {', '.join(known) or 'none'}")
-
-
-def in_words(error: BaseException) -> str:
-    """The package's own messages stand alone. Any other needs its type to make sense."""
-    plain = isinstance(error, OSError | TypeError | ValueError)
-    return str(error) if plain else f"{type(error).__name__}: {error}"
 
 
 @contextlib.contextmanager

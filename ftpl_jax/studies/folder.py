@@ -10,17 +10,16 @@ from typing import Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from ftpl_jax.files import remove_abandoned_drafts, write_bytes
-from ftpl_jax.fingerprints import is_unknown
+from ftpl_jax._core.files import OVERWRITE_ADVICE, refuse_to_replace, remove_abandoned_drafts, write_bytes
+from ftpl_jax._jax.fingerprints import is_unknown
 from ftpl_jax.results.stamps import MANIFEST, RESULTS, Stamp
+from ftpl_jax.runtime.folder_store import delete_chunks
 from ftpl_jax.studies.identity import VERSION
 from ftpl_jax.studies.records import GAMES, Record
-from ftpl_jax.studies.store import delete_chunks
 
 SUMMARY, REPORT, CHUNKS = "summary.csv", "report.html", "chunks"
 REGRET_PLOT, GAP_PLOT, GAPS, STRATEGIES = "regret.png", "gap.png", "gap.csv", "strategies.csv"
 _REPORT_MARK = b'<h2 id="study">Study file</h2>'
-_WAY_OUT = "choose another --out, or pass --overwrite"
 
 
 class Manifest(BaseModel):
@@ -87,15 +86,14 @@ class Folder:
     def check_free(self, stamps: Sequence[Stamp], is_game: bool) -> None:
         """Refuse a study that would replace anything but its own results by the same or better ones."""
         if self.manifest is None and not self._records:
-            for name in (MANIFEST, *_derived_files(is_game)):
-                if (self.path / name).exists():
-                    raise ValueError(f"{self.path / name} was not written by a study; {_WAY_OUT}")
+            names = (MANIFEST, *_derived_files(is_game))
+            refuse_to_replace((self.path / name for name in names), "was not written by a study")
         if dropped := _uncovered(self.records, stamps):
             old, more = dropped[0].stamp, f" and {len(dropped) - 1} more" * (len(dropped) > 1)
             new = next((stamp for stamp in stamps if stamp.name == old.name), None)
             raise ValueError(
                 f"{self.path} has results for {old.name!r}{more}, and {_difference(old, new)}; "
-                f"{_WAY_OUT} to replace the results that no longer fit"
+                f"{OVERWRITE_ADVICE} to replace the results that no longer fit"
             )
 
     def begin(self, manifest: Manifest, stamps: Sequence[Stamp], is_game: bool, overwrite: bool) -> set[int]:

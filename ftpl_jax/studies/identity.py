@@ -6,15 +6,15 @@ from importlib.metadata import version
 
 import numpy as np
 
-from ftpl_jax import outlines
-from ftpl_jax.engine.learner_code import LearnerCode
-from ftpl_jax.fingerprints import UNKNOWN, is_unknown, joined
+from ftpl_jax._jax import fingerprints
+from ftpl_jax._jax.fingerprints import UNKNOWN, is_unknown, joined
 from ftpl_jax.games.players import Side
 from ftpl_jax.learners import Learner
 from ftpl_jax.oracles import Oracle
-from ftpl_jax.oracles.oracle_code import oracle_fingerprint
-from ftpl_jax.problem import Problem
+from ftpl_jax.oracles.base import oracle_fingerprint
+from ftpl_jax.problems.problem import Problem
 from ftpl_jax.results.stamps import Identity
+from ftpl_jax.simulation.learner_code import LearnerCode
 from ftpl_jax.studies.plan import Cell, GameCell, LearnerCell
 
 VERSION = "version of ftpl_jax"
@@ -41,7 +41,7 @@ class Identifier:
                 parts = self._of_play(cell.problem, cell.learner, cell.run.comparator)
         unknown = f"{UNKNOWN}{self._occasion}-{cell.name}"
         parts = {part: unknown if is_unknown(known) else known for part, known in parts.items()}
-        return parts | {"settings": outlines.fingerprint_of(vars(run)), VERSION: _version()}
+        return parts | {"settings": fingerprints.fingerprint_of(vars(run)), VERSION: _version()}
 
     def _of_game(self, cell: GameCell) -> Identity:
         (payoff, x, y, rounds, _), sides = cell.game, []
@@ -56,12 +56,12 @@ class Identifier:
         if (problem, comparator) not in self._problems:
             self._problems[problem, comparator] = {
                 "loss": problem.loss.fingerprint,
-                "data": outlines.fingerprint_of([problem.adversary, problem.loss.context]),
-                "domain": outlines.fingerprint_of(problem.domain),
+                "data": fingerprints.fingerprint_of([problem.adversary, problem.loss.context]),
+                "domain": fingerprints.fingerprint_of(problem.domain),
                 "rounds": str(problem.rounds),
                 "lipschitz": str(problem.lipschitz),
                 "comparator": joined(
-                    outlines.fingerprint_of(comparator), oracle_fingerprint(problem, comparator)
+                    fingerprints.fingerprint_of(comparator), oracle_fingerprint(problem, comparator)
                 ),
             }
         return self._problems[problem, comparator] | {"learner": self._of_learner(problem, learner)}
@@ -71,9 +71,11 @@ class Identifier:
             return "the default"
         learner = given.checked(problem.setting)
         # What it says of itself is stored with the result, and decides the bounds that are drawn.
-        said = learner.describe(problem.setting._with(lipschitz=1.0)) if outlines.is_foreign(learner) else {}
+        said = (
+            learner.describe(problem.setting._with(lipschitz=1.0)) if fingerprints.is_foreign(learner) else {}
+        )
         return joined(
-            outlines.fingerprint_of([learner, said]), self._learner_code.fingerprint(problem, learner)
+            fingerprints.fingerprint_of([learner, said]), self._learner_code.fingerprint(problem, learner)
         )
 
 

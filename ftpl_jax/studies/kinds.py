@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from ftpl_jax import adversaries, domains, learners, oracles
+from ftpl_jax import learners, oracles
 from ftpl_jax.learners import guesses, noise
+from ftpl_jax.problems import adversaries, domains
 from ftpl_jax.studies.faults import unknown
 
 FAMILIES: dict[type, Any] = {

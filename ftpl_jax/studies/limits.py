@@ -5,8 +5,8 @@ from typing import Any
 
 import jax
 
-from ftpl_jax import memory
-from ftpl_jax.problem import Problem
+from ftpl_jax._core import memory
+from ftpl_jax.problems.problem import Problem
 from ftpl_jax.studies.faults import StudyError
 
 MOST_CELLS = 10_000

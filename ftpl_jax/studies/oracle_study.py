@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ftpl_jax import catalog
-from ftpl_jax.files import remove_abandoned_drafts
+from ftpl_jax._core.files import refuse_to_replace, remove_abandoned_drafts
 from ftpl_jax.learners import FTPL
 from ftpl_jax.oracles import Grid, MultiStart, Oracle
-from ftpl_jax.problem import Problem
+from ftpl_jax.problems.problem import Problem
 from ftpl_jax.results.export import draw, write_csv
 from ftpl_jax.results.stamps import cell_name
 from ftpl_jax.simulation.oracle_benchmark import OracleBenchmark, benchmark_oracles
@@ -36,9 +36,8 @@ def run_oracle_study(
     plots = {
         title: folder / f"oracles-{title}.png" for title in (_SUITE if name is None else [locate(name).stem])
     }
-    for path in (folder / _TABLE, *plots.values()):
-        if path.exists() and not overwrite:
-            raise FileExistsError(f"{path} exists; choose another --out, or pass --overwrite")
+    if not overwrite:
+        refuse_to_replace([folder / _TABLE, *plots.values()])
     remove_abandoned_drafts(folder)
     rows = []
     for title, benchmark in _on_catalogue(progress) if name is None else [_on_study(locate(name), progress)]:

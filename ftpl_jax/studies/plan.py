@@ -12,9 +12,10 @@ from typing import Any
 
 import jax
 
-from ftpl_jax import catalog, games, memory
+from ftpl_jax import catalog, games
+from ftpl_jax._core import memory
 from ftpl_jax.learners import Learner
-from ftpl_jax.problem import Problem
+from ftpl_jax.problems.problem import Problem
 from ftpl_jax.results.stamps import cell_name
 from ftpl_jax.studies import limits
 from ftpl_jax.studies.arguments import Argument, arguments_of

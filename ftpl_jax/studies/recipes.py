@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ftpl_jax import checks
-from ftpl_jax.losses import Features
+from ftpl_jax._core import checks
+from ftpl_jax.problems.losses import Features
 from ftpl_jax.studies import limits
 from ftpl_jax.studies.arguments import Argument, arguments_of
 from ftpl_jax.studies.data_files import read_array

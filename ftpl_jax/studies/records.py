@@ -12,8 +12,8 @@ import numpy as np
 import xarray
 
 from ftpl_jax.games import Solution, Strategy
-from ftpl_jax.results.formats import read_netcdf, write_netcdf
 from ftpl_jax.results.loading import load
+from ftpl_jax.results.netcdf import read_netcdf, write_netcdf
 from ftpl_jax.results.stamps import CELL_FILE, RESULTS, Stamp
 from ftpl_jax.studies.plan import GameCell
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jinja2
 from matplotlib.figure import Figure
 
-from ftpl_jax.files import write_bytes
+from ftpl_jax._core.files import refuse_to_replace, write_bytes
 from ftpl_jax.studies import figures, findings
 from ftpl_jax.studies.folder import REPORT, Folder
 from ftpl_jax.studies.records import Record
@@ -22,8 +22,8 @@ class Section(NamedTuple):
 
 
 def write_report(folder: Folder) -> Path:
-    if (folder.path / REPORT).exists() and not folder.has_report:
-        raise FileExistsError(f"{folder.path / REPORT} is not a study's report; move or rename it")
+    if not folder.has_report:
+        refuse_to_replace([folder.path / REPORT], "is not a study's report", "move or rename it")
     sections, records = (
         [Section("Missing cells", "Run the study again to go on.", findings.gaps_in(folder))],
         folder.records,

@@ -13,17 +13,17 @@ from uuid import uuid4
 import jax
 from tqdm import tqdm
 
-from ftpl_jax.fingerprints import digest
+from ftpl_jax._core.checks import in_words
+from ftpl_jax._jax.fingerprints import digest
 from ftpl_jax.games import Solution
 from ftpl_jax.results.stamps import Stamp
+from ftpl_jax.runtime import team
+from ftpl_jax.runtime.folder_store import FolderStore
 from ftpl_jax.simulation.experiment import Experiment
-from ftpl_jax.studies import team
-from ftpl_jax.studies.faults import in_words
 from ftpl_jax.studies.folder import CHUNKS, Folder, Manifest
 from ftpl_jax.studies.identity import Identifier
 from ftpl_jax.studies.plan import GameCell, LearnerCell, Plan, load_plan
 from ftpl_jax.studies.records import Record, game_notes
-from ftpl_jax.studies.store import StoredLedger
 from ftpl_jax.studies.summary import write_plots, write_tables
 
 _SUMMARY_SECONDS = 10  # the summary is brought up to date at most this often
@@ -145,9 +145,9 @@ class _Runner:
                 notes = game_notes(cell)
             else:
                 experiment = self._experiments(cell)
-                ledger = StoredLedger(self._out / CHUNKS / _chunks_name(stamp, experiment))
-                outcome = experiment.run(cell.name, cell.learner, cell.run.options(self._progress), ledger)
-                notes = {"chunks_found": ledger.found, "chunks_added": ledger.added}
+                store = FolderStore(self._out / CHUNKS / _chunks_name(stamp, experiment))
+                outcome = experiment.run(cell.name, cell.learner, cell.run.options(self._progress), store)
+                notes = {"chunks_found": store.found, "chunks_added": store.added}
         notes |= {"seconds": time.perf_counter() - began, "processes": jax.process_count()}
         return Record(stamp, outcome, notes | {"text": self._plan.text})
 

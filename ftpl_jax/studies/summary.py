@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ftpl_jax.files import write_bytes
+from ftpl_jax._core.files import write_bytes
 from ftpl_jax.results.export import write_csv
 from ftpl_jax.results.result import Result
 from ftpl_jax.studies import figures

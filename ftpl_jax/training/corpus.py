@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ftpl_jax import checks
+from ftpl_jax._core import checks
 from ftpl_jax.training.extra import needs_extra
 from ftpl_jax.training.presets import TOKENIZERS
 

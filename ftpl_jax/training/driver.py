@@ -9,8 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from ftpl_jax import checks
-from ftpl_jax.components import PyTree
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
 from ftpl_jax.training import steps
 from ftpl_jax.training.packing import Strip
 from ftpl_jax.training.plan import Plan, size

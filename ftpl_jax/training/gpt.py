@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from ftpl_jax import checks
-from ftpl_jax.components import PyTree
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
 from ftpl_jax.training.extra import needs_extra
 
 with needs_extra():

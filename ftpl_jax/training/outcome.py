@@ -13,7 +13,7 @@ import xarray as xr
 from ftpl_jax.results import storage
 from ftpl_jax.results.display import as_table
 from ftpl_jax.results.estimate import Estimate
-from ftpl_jax.results.formats import read_netcdf
+from ftpl_jax.results.netcdf import read_netcdf
 from ftpl_jax.results.plots import axes, literal, marked_style
 from ftpl_jax.training.smoothing import moving_average
 

@@ -7,8 +7,8 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from ftpl_jax.files import remove_abandoned_drafts, replacing
-from ftpl_jax.fingerprints import digest_of_arrays
+from ftpl_jax._core.files import OVERWRITE_ADVICE, refuse_to_replace, remove_abandoned_drafts, replacing
+from ftpl_jax._jax.fingerprints import digest_of_arrays
 from ftpl_jax.results.export import draw
 from ftpl_jax.training.corpus import Corpus
 from ftpl_jax.training.presets import Preset
@@ -33,11 +33,11 @@ def settings(preset: Preset, corpus: Corpus) -> bytes:
 
 def check_free(folder: Path, settings: bytes) -> None:
     """Refuse to replace anything but the output of the same settings and text."""
-    taken = [name for name in (*_WRITERS, _SETTINGS) if (folder / name).exists()]
-    if taken and (_SETTINGS not in taken or (folder / _SETTINGS).read_bytes() != settings):
-        raise FileExistsError(
-            f"{folder / taken[0]} comes from other settings or text; choose another --out, "
-            "or pass --overwrite, which reuses the runs that still apply"
+    if not (folder / _SETTINGS).exists() or (folder / _SETTINGS).read_bytes() != settings:
+        refuse_to_replace(
+            (folder / name for name in (*_WRITERS, _SETTINGS)),
+            "comes from other settings or text",
+            f"{OVERWRITE_ADVICE}, which reuses the runs that still apply",
         )
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import optax
 from jax import Array
 
-from ftpl_jax import checks
-from ftpl_jax.components import PyTree
-from ftpl_jax.fingerprints import as_numpy, digest_of_arrays, joined
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax.fingerprints import as_numpy, digest_of_arrays, joined
+from ftpl_jax._jax.tracing import program_of
 from ftpl_jax.optim.conversion import transformation
-from ftpl_jax.tracing import program_of
 from ftpl_jax.training import steps
 from ftpl_jax.training.steps import Carry, Loss, Maker
 

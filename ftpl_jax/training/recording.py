@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ftpl_jax import checks
-from ftpl_jax.components import PyTree
-from ftpl_jax.fingerprints import described
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax.fingerprints import described
 
 
 def record(name: str, batches: Iterable[PyTree], count: int, directory: Path | None) -> PyTree:

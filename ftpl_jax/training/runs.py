@@ -7,10 +7,9 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from ftpl_jax.components import PyTree
-from ftpl_jax.files import replacing
-from ftpl_jax.fingerprints import as_numpy, is_key
-from ftpl_jax.results.formats import read_arrays, write_arrays
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.files import read_arrays, replacing, write_arrays
+from ftpl_jax._jax.fingerprints import as_numpy, is_key
 
 _MEASURED, _CARRY = "measured.", "carry."
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ftpl_jax import checks
+from ftpl_jax._core import checks
 
 
 def moving_average(values: ArrayLike, half_life: float) -> np.ndarray:

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from ftpl_jax.components import PyTree
-from ftpl_jax.fingerprints import is_key
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax.fingerprints import is_key
 from ftpl_jax.optim import trees
 from ftpl_jax.optim.conversion import Stream, transformation
 from ftpl_jax.optim.scores import measurements

@@ -11,11 +11,11 @@ import numpy as np
 from jax import Array
 from tqdm import tqdm
 
-from ftpl_jax import checks
-from ftpl_jax.components import PyTree
-from ftpl_jax.files import remove_abandoned_drafts
-from ftpl_jax.fingerprints import is_unknown
-from ftpl_jax.interrupts import interruptible, unwinding_on_sigterm
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.files import remove_abandoned_drafts
+from ftpl_jax._core.interrupts import interruptible, unwinding_on_sigterm
+from ftpl_jax._jax.fingerprints import is_unknown
 from ftpl_jax.optim.conversion import Stream
 from ftpl_jax.training.driver import Driver
 from ftpl_jax.training.outcome import Training

@@ -11,7 +11,7 @@ import optax
 import pandas as pd
 from jax.typing import ArrayLike
 
-from ftpl_jax import checks
+from ftpl_jax._core import checks
 from ftpl_jax.optim import hints, o2nc, oftrl, trees
 from ftpl_jax.results.display import as_table
 from ftpl_jax.results.estimate import Estimate

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ftpl_jax import memory
-from ftpl_jax.components import PyTree
+from ftpl_jax._core import memory
+from ftpl_jax._core.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.summation import one_round
-from ftpl_jax.domains import Finite
 from ftpl_jax.oracles import MultiStart
 from ftpl_jax.oracles.descent import finite_or_worst
-from ftpl_jax.setting import Setting
+from ftpl_jax.problems.domains import Finite
+from ftpl_jax.problems.setting import Setting
 
 _SEARCH = MultiStart(starts=16, steps=24, polish=200, warm=True)
 _CANDIDATES = 512  # of each kind: spread over the domain, and best in one round

@@ -8,32 +8,32 @@ import jax
 import numpy as np
 from jax import Array
 
-from ftpl_jax import outlines
-from ftpl_jax.compiler import tuned_jit
-from ftpl_jax.components import PyTree
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax import fingerprints
+from ftpl_jax._jax.compiler import tuned_jit
+from ftpl_jax._jax.promotion import can_promote
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.sequence import SharedSequence
-from ftpl_jax.domains import Finite
-from ftpl_jax.engine.chunks import Batched
-from ftpl_jax.engine.ledger import Rows
-from ftpl_jax.engine.rounds import drawn_rows
-from ftpl_jax.engine.streams import pilot_key
 from ftpl_jax.learners import Leader, Learner
 from ftpl_jax.oracles import MultiStart, Oracle
-from ftpl_jax.oracles.certify import Proof, affordable_proof
-from ftpl_jax.oracles.defaults import Terrain, stronger_multistart
+from ftpl_jax.oracles.base import oracle_fingerprint
 from ftpl_jax.oracles.dense import DenseStart
+from ftpl_jax.oracles.difficulty import Difficulty, stronger_multistart
 from ftpl_jax.oracles.evolution import NARROW, WIDE, Evolving, generations
-from ftpl_jax.oracles.oracle_code import oracle_fingerprint
-from ftpl_jax.oracles.roughness import Surface, largest_range
-from ftpl_jax.problem import Problem
-from ftpl_jax.results.faults import raise_first_fault
+from ftpl_jax.oracles.proof import Proof, affordable_proof
+from ftpl_jax.oracles.roughness import Roughness, largest_range
+from ftpl_jax.problems.domains import Finite
+from ftpl_jax.problems.faults import raise_first_fault
+from ftpl_jax.problems.problem import Problem
+from ftpl_jax.problems.rounds import drawn_rows
+from ftpl_jax.runtime.chunk_store import Rows
+from ftpl_jax.runtime.streams import pilot_key
+from ftpl_jax.runtime.workers import Batched
 from ftpl_jax.simulation.comparators.changing import least_changing, least_changing_once, switch_budgets
 from ftpl_jax.simulation.comparators.fine_proof import fine_lower_bound
-from ftpl_jax.simulation.comparators.landmarks import landmarks
+from ftpl_jax.simulation.comparators.round_leaders import round_leaders
 from ftpl_jax.simulation.comparators.scanned import as_rows, hindsight
 from ftpl_jax.simulation.comparators.shared import SharedComparator
-from ftpl_jax.simulation.promotion import can_promote
 from ftpl_jax.simulation.rounding import Rounding
 
 _CPU_WIDTH, _ACCELERATOR_WIDTH = 16, 1024  # sequences in a batch
@@ -69,7 +69,7 @@ class Comparator:
         if problem.adversary.one_sequence and oracle is None and not isinstance(problem.domain, Finite):
             strong = _strongest([MultiStart(), *rivals], stronger_multistart)
             self._default = SharedComparator(
-                self.surface, 8 * strong.starts * strong.passes, problem.lipschitz
+                self.roughness, 8 * strong.starts * strong.passes, problem.lipschitz
             )
             self.search, self.proof, self.shared = str(self._default), self._default.proof, self._default.rows
         else:
@@ -85,8 +85,8 @@ class Comparator:
         return SharedSequence(problem.setting, drawn_rows(problem, key))
 
     @cached_property
-    def surface(self) -> Surface:
-        return Surface(self.sequence)
+    def roughness(self) -> Roughness:
+        return Roughness(self.sequence)
 
     @cached_property
     def rounding(self) -> Rounding:
@@ -98,12 +98,14 @@ class Comparator:
         return largest_range(self.sequence)
 
     @cached_property
-    def terrain(self) -> Terrain:
+    def difficulty(self) -> Difficulty:
         problem, shared = self._problem, self._problem.adversary.one_sequence
         if isinstance(problem.domain, Finite):
-            return Terrain(problem.domain, problem.rounds, False, shared)
-        starts = landmarks(self.surface) if shared else None
-        return Terrain(problem.domain, problem.rounds, self.surface.rough, shared, starts, self.surface.jumps)
+            return Difficulty(problem.domain, problem.rounds, False, shared)
+        starts = round_leaders(self.roughness) if shared else None
+        return Difficulty(
+            problem.domain, problem.rounds, self.roughness.rough, shared, starts, self.roughness.jumps
+        )
 
     def beside(self, half_width: float, total_loss: float = np.inf) -> Rows:
         """`shared`, proved until its bracket is small beside an interval of this half-width.
@@ -123,7 +125,7 @@ class Comparator:
     @property
     def _last_place(self) -> float:
         """What float32 resolves of the least loss; or 0 if float64 is in force, or could not take over."""
-        if not can_promote() or outlines.is_foreign(self._problem.domain):
+        if not can_promote() or fingerprints.is_foreign(self._problem.domain):
             return 0.0
         assert self.shared is not None
         return self.rounding.resolution[-1] + np.finfo(np.float32).eps * abs(self.shared["best_losses"][-1])
@@ -142,7 +144,7 @@ class Comparator:
     def _prepare_scan(self, rivals: list[Oracle], given: Oracle | None) -> None:
         problem, one_sequence = self._problem, self._problem.adversary.one_sequence
         dim = problem.domain.dim
-        final, earlier = (given, given) if given else _default_searches(self.terrain, rivals)
+        final, earlier = (given, given) if given else _default_searches(self.difficulty, rivals)
         # A pool per seed is dear. Two dimensions need no more, and in many no pool is dense.
         pool = 4096 if one_sequence or 2 < dim < 8 else 1024
         if one_sequence and given and problem.rounds <= 2**16 and dim > 1:
@@ -165,7 +167,7 @@ class Comparator:
             self.shared = as_rows(found) | {"points": found.points.T}
             raise_first_fault(self._problem.rounds, 0, in_domain=self.shared.pop("bad_loss"))
             if not isinstance(self._problem.domain, Finite):
-                self.surface.look_near(self.shared["best_point"])
+                self.roughness.look_near(self.shared["best_point"])
         self._shared_changing = None
         if self._budgets is not None:
             self._shared_changing = jax.device_get(compiled(least_changing_once)(*self._changing, rows))
@@ -211,20 +213,22 @@ def _strongest(oracles: list[Oracle], stronger: Callable[[Oracle], Any]) -> Any:
     return max(map(stronger, oracles), key=lambda oracle: oracle.evaluations)
 
 
-def _default_searches(terrain: Terrain, rivals: list[Oracle]) -> tuple[Oracle, Oracle]:
+def _default_searches(difficulty: Difficulty, rivals: list[Oracle]) -> tuple[Oracle, Oracle]:
     """The scan's search for the whole sequence, and that for its prefixes."""
-    if terrain.is_dense:
-        searches = [terrain.oracle(), *rivals]
-        final = _strongest(searches, terrain.stronger_than)
+    if difficulty.is_dense:
+        searches = [difficulty.oracle(), *rivals]
+        final = _strongest(searches, difficulty.stronger_than)
         assert isinstance(final, DenseStart)
-        final = final._with(pool=max(terrain.oracle().pool_size, *(search.pool_size for search in searches)))
+        final = final._with(
+            pool=max(difficulty.oracle().pool_size, *(search.pool_size for search in searches))
+        )
         return final._with(steps=2 * final.steps, passes=2 * final.passes), final._with(
             passes=-(-final.passes // 4)
         )
     strong = _strongest([MultiStart(), *rivals], stronger_multistart)
     starts = strong.starts * strong.passes
     final = MultiStart(16, 2 * strong.steps, 5 * strong.polish, passes=starts // 16)
-    earlier, count = final._with(passes=-(-starts // 128)), generations(terrain.domain.dim)
-    if terrain.evolves:  # a prefix's cloud goes on from the last prefix's best point
+    earlier, count = final._with(passes=-(-starts // 128)), generations(difficulty.domain.dim)
+    if difficulty.evolves:  # a prefix's cloud goes on from the last prefix's best point
         return Evolving(final, WIDE, count, clouds=4), Evolving(earlier, NARROW, count // 6, clouds=1)
     return final, earlier

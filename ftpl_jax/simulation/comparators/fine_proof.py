@@ -9,15 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ftpl_jax.compiler import jit
-from ftpl_jax.components import PyTree
+from ftpl_jax._core.components import PyTree
+from ftpl_jax._jax.compiler import jit
+from ftpl_jax._jax.promotion import in_float64
+from ftpl_jax._jax.tracing import scalar
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.sequence import SharedSequence, extended
-from ftpl_jax.engine.chunks import in_parallel
-from ftpl_jax.oracles.certify import affordable_proof
-from ftpl_jax.oracles.proof import Prover
-from ftpl_jax.simulation.promotion import in_float64
-from ftpl_jax.tracing import scalar
+from ftpl_jax.oracles.proof import Prover, affordable_proof
+from ftpl_jax.runtime.workers import in_parallel
 
 
 @dataclass(frozen=True)

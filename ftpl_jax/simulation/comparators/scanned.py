@@ -7,14 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ftpl_jax.components import PyTree
+from ftpl_jax._core.compensated import RunningSum
+from ftpl_jax._core.components import PyTree
 from ftpl_jax.cumulative import History
-from ftpl_jax.cumulative.compensated import RunningSum
-from ftpl_jax.engine.ledger import Rows
-from ftpl_jax.engine.rounds import checkpoints, first_time
 from ftpl_jax.oracles import BranchAndBound, Minimum, Oracle
 from ftpl_jax.oracles.branch_and_bound import trusted_bound
-from ftpl_jax.oracles.certify import unless_contradicted
+from ftpl_jax.oracles.proof import unless_contradicted
+from ftpl_jax.problems.faults import first_time
+from ftpl_jax.problems.rounds import checkpoints
+from ftpl_jax.runtime.chunk_store import Rows
 
 
 class Hindsight(NamedTuple):

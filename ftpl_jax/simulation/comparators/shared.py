@@ -8,22 +8,21 @@ from typing import Any
 import jax
 import numpy as np
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import Repeated
+from ftpl_jax._core import checks
+from ftpl_jax._jax.compiler import Repeated
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.sequence import extended, prefix_sums
-from ftpl_jax.engine.chunks import in_parallel
-from ftpl_jax.engine.ledger import Rows
-from ftpl_jax.engine.rounds import checkpoints
 from ftpl_jax.oracles.branch_and_bound import trusted_bound
-from ftpl_jax.oracles.certify import affordable_proof, unless_contradicted
 from ftpl_jax.oracles.kernel import NARROW, Kernel
 from ftpl_jax.oracles.least import least_point
-from ftpl_jax.oracles.proof import Prover
-from ftpl_jax.oracles.roughness import Surface
+from ftpl_jax.oracles.proof import Prover, affordable_proof, unless_contradicted
+from ftpl_jax.oracles.roughness import Roughness
 from ftpl_jax.oracles.screen import Screen, pool_size
 from ftpl_jax.oracles.search import FEW_DIMENSIONS, Candidates
-from ftpl_jax.results.faults import raise_first_fault
+from ftpl_jax.problems.faults import raise_first_fault
+from ftpl_jax.problems.rounds import checkpoints
+from ftpl_jax.runtime.chunk_store import Rows
+from ftpl_jax.runtime.workers import in_parallel
 
 _CELLS = 1024
 _SPARSE_POOL = 2**14
@@ -48,30 +47,30 @@ class SharedComparator:
         proof: How its lower bound is proved, or why none is.
     """
 
-    def __init__(self, surface: Surface, starts: int, lipschitz: float | None) -> None:
-        self._surface, self._sequence, self._starts = surface, surface.sequence, starts
+    def __init__(self, roughness: Roughness, starts: int, lipschitz: float | None) -> None:
+        self._roughness, self._sequence, self._starts = roughness, roughness.sequence, starts
         self._marks = checkpoints(self._sequence.rounds)
         self._empty, self._extended = self._sequence.empty_history(), Repeated(extended)
         method, self.proof = affordable_proof(
             self._empty, self._sequence.rounds, lipschitz, lambda: self._sequence
         )
 
-        searched_as_rough = surface.rough
+        searched_as_rough = roughness.rough
         self._points = self._searched()
         self.rows = self._scored(self._points)
-        surface.look_near(self.rows["best_point"])
+        roughness.look_near(self.rows["best_point"])
         self._prover, self._aim = (
             None,
-            _FIRST_BRACKET * surface.local_range * math.sqrt(self._sequence.rounds),
+            _FIRST_BRACKET * roughness.local_range * math.sqrt(self._sequence.rounds),
         )
         if method:
             found = self.rows["best_point"], self.rows["best_losses"][-1]
             whole = self._extended(self._empty, self._sequence.padded, np.int32(self._sequence.rounds))
             self._prover = Prover(method, whole, *found, spread=in_parallel)
             self._prover.lower_bound(self._aim)
-            if self._prover.value < found[1] - _NEW_BASIN * surface.local_range:
-                surface.note_hidden_basin()  # the proof found a basin that the pool has no point in
-        if surface.rough and not searched_as_rough:
+            if self._prover.value < found[1] - _NEW_BASIN * roughness.local_range:
+                roughness.note_hidden_basin()  # the proof found a basin that the pool has no point in
+        if roughness.rough and not searched_as_rough:
             self._points = self._searched()
             self.rows = self._scored(self._points)
         self._proved = [self._prove(self._prover)] if self._prover else [self.rows]
@@ -111,18 +110,18 @@ class SharedComparator:
     def _pool_size(self) -> int:
         if self._dim > FEW_DIMENSIONS:
             return _SPARSE_POOL
-        return pool_size(self._dim, self._sequence.rounds, self._surface.rough)
+        return pool_size(self._dim, self._sequence.rounds, self._roughness.rough)
 
     @property
     def _is_long_line(self) -> bool:
-        return self._dim == 1 and not self._surface.rough and self._sequence.rounds >= _LONG_LINE
+        return self._dim == 1 and not self._roughness.rough and self._sequence.rounds >= _LONG_LINE
 
     @property
     def _final_starts(self) -> int:
         return NARROW if self._is_long_line else self._starts
 
     def _searched(self) -> np.ndarray:
-        sequence, rough = self._sequence, self._surface.rough
+        sequence, rough = self._sequence, self._roughness.rough
         screen = Screen(sequence, self._pool_size, max(_CELLS, self._starts), scramble=0)
         no_noise = np.zeros(self._dim, checks.float_type())
         screened = [screen.winners(0, mark, no_noise) for mark in self._marks]
@@ -141,8 +140,8 @@ class SharedComparator:
                 Candidates(*kernel.evaluate(past, tried)),
                 _FINAL_PATIENCE if is_last else 1,
             )
-            terrain = {"rough": rough, "jumps": self._surface.jumps}
-            return least_point(kernel, past, candidates, rng, starts=starts, patience=patience, **terrain)
+            difficulty = {"rough": rough, "jumps": self._roughness.jumps}
+            return least_point(kernel, past, candidates, rng, starts=starts, patience=patience, **difficulty)
 
         def search_along(places: list[int], device: Any) -> list[np.ndarray]:
             past, points = self._empty, []

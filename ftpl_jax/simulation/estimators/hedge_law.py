@@ -5,36 +5,24 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from jax import Array, lax
 
-from ftpl_jax import checks
-from ftpl_jax.compiler import brief, jit
-from ftpl_jax.domains import Box, Domain
-from ftpl_jax.engine.ledger import Rows, Work
-from ftpl_jax.engine.streams import numpy_generator
+from ftpl_jax._core import checks
 from ftpl_jax.learners import Hedge
 from ftpl_jax.learners.hedge import Cells
-from ftpl_jax.learners.rates import Pace
-from ftpl_jax.oracles.defaults import Terrain
-from ftpl_jax.oracles.screen import pool_size
+from ftpl_jax.problems.domains import Box, Domain
 from ftpl_jax.results.strata import Strata
-from ftpl_jax.setting import Setting
-from ftpl_jax.simulation.estimators.quadrature import Quadrature
-from ftpl_jax.simulation.estimators.run import Outcome, Run
+from ftpl_jax.runtime.chunk_store import Rows, Work
+from ftpl_jax.runtime.streams import numpy_generator
 from ftpl_jax.simulation.estimators.seeds import by_seeds
+from ftpl_jax.simulation.quadrature import Quadrature, first_points, fixed_points, rates
+from ftpl_jax.simulation.run import Outcome, Run
 
 _FINENESSES = (1, 8, 64)
-_MOST_FIRST_POINTS = 2**18
 
 
 def can_integrate(learner: Hedge, domain: Domain) -> bool:
     """Whether cells can cover what it plays."""
     return learner.is_discrete(domain) or domain.cube_dim <= (3 if isinstance(domain, Box) else 2)
-
-
-def first_points(terrain: Terrain) -> int:
-    """How many points it takes for every basin to hold one."""
-    return min(pool_size(terrain.domain.cube_dim, terrain.rounds, terrain.rough), _MOST_FIRST_POINTS)
 
 
 def by_hedge_law(run: Run) -> Outcome:
@@ -48,7 +36,7 @@ def by_hedge_law(run: Run) -> Outcome:
             found = quadrature.over_points(np.asarray(fixed_points(learner, domain)))
             return {"losses": found.losses[None], "errors": found.errors[None]}
         rng = numpy_generator(run.key, fineness)
-        losses, errors, cells = quadrature.over_domain(first_points(run.comparator.terrain), rng, fineness)
+        losses, errors, cells = quadrature.over_domain(first_points(run.comparator.difficulty), rng, fineness)
         return {
             name: part[None]
             for name, part in (cells._asdict() | {"losses": losses, "errors": errors}).items()
@@ -67,25 +55,6 @@ def by_hedge_law(run: Run) -> Outcome:
     strata = Strata(rows["losses"][..., None], 0 * rows["errors"][0], rows["errors"][0])
     settings = run.learner.describe(run.setting) | {"method_detail": detail}
     return Outcome(seeds.losses, settings, strata, actions=seeds.actions)
-
-
-@jit
-@brief
-def rates(learner: Hedge, setting: Setting) -> Array:
-    """Each round's eta."""
-
-    def step(pace: Pace, _: None) -> tuple[Pace, Array]:
-        return learner.next_pace(pace), pace.eta
-
-    return lax.scan(step, learner.first_pace(setting), length=setting.rounds)[1]
-
-
-@jit
-@brief
-def fixed_points(learner: Hedge, domain: Domain) -> Array:
-    cells = learner.cells(domain)
-    assert cells is not None
-    return cells.points
 
 
 def _padded(points: np.ndarray, log_volumes: np.ndarray) -> Cells:

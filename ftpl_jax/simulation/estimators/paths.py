@@ -8,20 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ftpl_jax.adversaries import Foreseeing
-from ftpl_jax.compiler import tracing_afresh
-from ftpl_jax.components import PyTree, static
+from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._jax.compiler import tracing_afresh
 from ftpl_jax.cumulative import History, Past
-from ftpl_jax.domains import Domain, Finite
-from ftpl_jax.engine.chunks import Batched
-from ftpl_jax.engine.ledger import Rows, Work
-from ftpl_jax.engine.rounds import Play, play
 from ftpl_jax.learners import FTPL, Hedge, Learner
-from ftpl_jax.losses import RoundLoss
-from ftpl_jax.problem import Problem
-from ftpl_jax.results.faults import raise_first_fault
-from ftpl_jax.setting import Setting
-from ftpl_jax.simulation.estimators.run import Outcome, Run
+from ftpl_jax.problems.adversaries import Foreseeing
+from ftpl_jax.problems.domains import Domain, Finite
+from ftpl_jax.problems.faults import raise_first_fault
+from ftpl_jax.problems.losses import RoundLoss
+from ftpl_jax.problems.problem import Problem
+from ftpl_jax.problems.setting import Setting
+from ftpl_jax.runtime.chunk_store import Rows, Work
+from ftpl_jax.runtime.workers import Batched
+from ftpl_jax.simulation.play import Play, play
+from ftpl_jax.simulation.run import Outcome, Run
 
 _FIRST_PATHS, _MOST_PATHS = 32, 256
 _STABLE = 1e-3  # of the regret
@@ -117,7 +117,7 @@ def by_paths(run: Run) -> Outcome:
         recorded = {"actions": played.actions} if run.options.record_actions else {}
         return {"losses": np.where(is_sound[:, None], losses, np.nan)} | recorded | best
 
-    step = run.ledger.decided("paths-at-once", lambda: batched().width)
+    step = run.store.decided("paths-at-once", lambda: batched().width)
     for paths in (_FIRST_PATHS, _MOST_PATHS):
         (rows,) = run.gather(Work("paths", paths, step, compute))
         regrets = rows["losses"] - (comparator.shared or rows)["best_losses"]

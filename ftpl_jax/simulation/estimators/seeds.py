@@ -7,14 +7,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from ftpl_jax.engine.chunks import Batched, chunk_width
-from ftpl_jax.engine.ledger import Rows, Work
-from ftpl_jax.engine.rounds import Play, play
 from ftpl_jax.learners import Leader
-from ftpl_jax.problem import Problem
+from ftpl_jax.problems.faults import raise_first_fault
+from ftpl_jax.problems.problem import Problem
 from ftpl_jax.results.estimate import Estimate
-from ftpl_jax.results.faults import raise_first_fault
-from ftpl_jax.simulation.estimators.run import Outcome, Run
+from ftpl_jax.runtime.chunk_store import Rows, Work
+from ftpl_jax.runtime.workers import Batched, chunk_width
+from ftpl_jax.simulation.play import Play, play
+from ftpl_jax.simulation.run import Outcome, Run
 
 # A variance from fewer seeds is too often low by chance for a run to stop on it.
 _LEAST_TO_STOP = 256
@@ -28,7 +28,7 @@ def by_seeds(run: Run, stream: str = "seeds") -> Outcome:
     past = run.learner.empty_past(problem.setting)
     rereads = isinstance(run.learner, Leader) and not problem.adversary.one_sequence
     own_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(past.terms.data)) * rereads
-    width = run.ledger.decided(f"width-for-{seeds}", partial(chunk_width, seeds, own_bytes))
+    width = run.store.decided(f"width-for-{seeds}", partial(chunk_width, seeds, own_bytes))
     arguments = (problem, run.learner, run.setting, past, run.key)
     batched = cache(partial(Batched, _recorded if options.record_actions else _unrecorded, arguments, width))
 

@@ -1,23 +1,27 @@
 """The spans between checkpoints, which the host walks through round by round."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from threading import Lock
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array, lax
 
-from ftpl_jax.compiler import Repeated
+from ftpl_jax._core.components import Component, PyTree
+from ftpl_jax._jax.compiler import Repeated, brief
 from ftpl_jax.cumulative import Objective, Past
-from ftpl_jax.engine.ledger import Rows
-from ftpl_jax.engine.rounds import checkpoints
+from ftpl_jax.cumulative.sequence import round_data
 from ftpl_jax.learners import FTPL
-from ftpl_jax.losses import RoundLoss
+from ftpl_jax.learners.perturbed import PerturbedState
 from ftpl_jax.oracles.kernel import Kernel
 from ftpl_jax.oracles.search import Search
-from ftpl_jax.results.faults import raise_first_fault
-from ftpl_jax.simulation.course import Course, Stage
-from ftpl_jax.simulation.estimators.run import Run
+from ftpl_jax.problems.faults import raise_first_fault
+from ftpl_jax.problems.losses import RoundLoss
+from ftpl_jax.problems.rounds import checkpoints
+from ftpl_jax.problems.setting import Setting
+from ftpl_jax.runtime.chunk_store import Rows
+from ftpl_jax.simulation.run import Run
 
 
 class Round(NamedTuple):
@@ -32,7 +36,7 @@ class Round(NamedTuple):
 
     def sigmas(self, draws: np.ndarray) -> np.ndarray:
         """Columns of noise at rate 1, at this round's rate."""
-        return draws / np.asarray(self.stage.state.pace.eta).reshape(-1, 1)
+        return draws / np.asarray(self.stage.state.rate.eta).reshape(-1, 1)
 
     def search(self, sigmas: np.ndarray) -> Search:
         return Search(self.kernel, self.objective, sigmas)
@@ -87,13 +91,13 @@ class Spans:
         sequence, self._restart = run.comparator.sequence, run.learner.restart
         self.ends = checkpoints(run.problem.rounds)
         self.firsts = np.r_[0, self.ends[:-1]]
-        self.course = _placed(Course(run.learner, sequence.setting, sequence.padded))
-        self._kernel, self._arrive = Kernel(run.problem.domain), Repeated(Course.arrive)
+        self.shared_play = _placed(SharedPlay(run.learner, sequence.setting, sequence.padded))
+        self._kernel, self._arrive = Kernel(run.problem.domain), Repeated(SharedPlay.arrive)
         self.opening = _placed(Stage(run.learner.init(run.setting, run.key), past))
 
         def stages(stage: Stage) -> Iterator[Stage]:
             for first in self.firsts:
-                stage = self._arrive(self.course, stage, np.int32(first))[0]
+                stage = self._arrive(self.shared_play, stage, np.int32(first))[0]
                 yield stage
 
         self.stages = OnDemand(stages(self.opening))
@@ -105,7 +109,7 @@ class Spans:
         """Some rising rounds from this span on; by default, all of its own."""
         stage = self.stages[span]
         for t in range(self.firsts[span], self.ends[span]) if rounds is None else rounds:
-            stage, objective, loss = self._arrive(self.course, stage, np.int32(t))
+            stage, objective, loss = self._arrive(self.shared_play, stage, np.int32(t))
             first = t - t % self._restart if self._restart else 0
             yield Round(int(t), int(first), objective, stage, loss, self._kernel)
 
@@ -127,3 +131,47 @@ def _placed(tree: Any) -> Any:
     return jax.device_put(
         jax.tree.map(lambda leaf: np.asarray(leaf) if jax.typeof(leaf).weak_type else leaf, tree)
     )
+
+
+class Stage(NamedTuple):
+    """The learner's state and the cumulative loss before a round."""
+
+    state: PerturbedState
+    past: Past
+
+    def sigmas(self, draws: Array) -> Array:
+        """Columns of noise at rate 1, at this round's rate."""
+        return draws / self.state.rate.eta.reshape(-1, 1)
+
+
+class SharedPlay(Component):
+    """The learner and the padded sequence. `setting` has the padded length for its horizon."""
+
+    learner: FTPL
+    setting: Setting
+    sequence: PyTree
+
+    def followed(self, stage: Stage) -> Objective:
+        return self.learner.followed(*stage)
+
+    def round_loss(self, t: Array) -> RoundLoss:
+        return self.setting.round_loss(round_data(self.sequence, t))
+
+    def along[Carry](
+        self, stage: Stage, end: Array, visit: Callable[[Carry, Stage, RoundLoss], Carry], carry: Carry
+    ) -> tuple[Stage, Carry]:
+        """Visit each round from `stage` up to `end`, before its loss is added."""
+
+        def step(t: Array, both: tuple[Stage, Carry]) -> tuple[Stage, Carry]:
+            (stage, carry), round_loss = both, self.round_loss(t)
+            carry = visit(carry, stage, round_loss)
+            state = self.learner.update(stage.state, self.setting.domain.centre, round_loss)
+            return Stage(state, stage.past.add(round_loss.z)), carry
+
+        return lax.fori_loop(stage.past.rounds, end, step, (stage, carry))
+
+    @brief
+    def arrive(self, stage: Stage, t: Array) -> tuple[Stage, Objective, RoundLoss]:
+        """The stage before round `t`, what the learner then follows, and the loss that it will meet."""
+        stage = self.along(stage, t, lambda *_: None, None)[0]
+        return stage, self.followed(stage), self.round_loss(t)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import scipy.sparse
 
-from ftpl_jax import checks, memory
+from ftpl_jax._core import checks, memory
 from ftpl_jax.studies.data_files import cells, delimited, summary_rows
 from ftpl_jax.studies.data_files.cells import Columns, Row
 

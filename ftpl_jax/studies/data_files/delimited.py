@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-from ftpl_jax import memory
+from ftpl_jax._core import memory
 from ftpl_jax.studies.data_files.cells import Row, has_names, looks_numeric
 
 # Commas and spaces come last, since they also stand inside numbers and names.

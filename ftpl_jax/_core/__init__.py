@@ -1,0 +1,1 @@
+"""What every other part uses: pytree components, input checks, compensated sums and safe writes."""

@@ -1,0 +1,88 @@
+"""Writes files so that each appears whole or not at all, and replaces none that it should not."""
+
+import hashlib
+import io
+import os
+import re
+import socket
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+from uuid import uuid4
+
+import numpy as np
+import psutil
+
+if TYPE_CHECKING:
+    pass
+
+OVERWRITE_ADVICE = "choose another --out, or pass --overwrite"
+_MACHINE = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
+_DRAFT = re.compile(r"\.ftpl-jax-(?P<machine>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{32}\.unfinished")
+_ABANDONED_SECONDS = 3600  # without a write. Whether another machine's process lives cannot be asked
+
+
+@contextmanager
+def replacing(path: Path, sync: bool = True) -> Iterator[Path]:
+    """A draft to write, which then becomes `path`. Only a file with a checksum may go without `sync`."""
+    path = path.resolve()  # a link stays a link
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
+    draft = path.with_name(f".ftpl-jax-{_MACHINE}-{os.getpid()}-{uuid4().hex}.unfinished")
+    try:
+        yield draft
+        if sync:
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+def refuse_to_replace(paths: Iterable[Path], reason: str = "exists", remedy: str = OVERWRITE_ADVICE) -> None:
+    """The guard of every output folder. `reason` completes a sentence about the first file that is there."""
+    for path in paths:
+        if path.exists():
+            raise FileExistsError(f"{path} {reason}; {remedy}")
+
+
+def write_bytes(path: Path, content: bytes, sync: bool = True) -> None:
+    with replacing(path, sync) as draft:
+        draft.write_bytes(content)
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    """Delete what killed processes left. A draft that is still being written stays."""
+    for path in folder.glob(".ftpl-jax-*"):
+        if named := _DRAFT.fullmatch(path.name):
+            died = named["machine"] == _MACHINE and not psutil.pid_exists(int(named["process"]))
+            with suppress(FileNotFoundError, PermissionError):  # finished meanwhile, or another user's
+                if died or time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                    path.unlink()
+
+
+def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
+    buffer = io.BytesIO()
+    write_arrays(buffer, arrays)
+    return buffer.getvalue()
+
+
+def unpack(content: bytes) -> dict[str, np.ndarray]:
+    return read_arrays(io.BytesIO(content))
+
+
+def write_arrays(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
+    np.savez(file, **arrays)  # type: ignore[arg-type]
+
+
+def read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
+    """A `ValueError` if any array fails its checksum."""
+    try:
+        return dict(np.load(file, allow_pickle=False))
+    except MemoryError:
+        raise
+    except Exception as error:  # damage shows as almost any error
+        raise ValueError(f"the arrays are damaged ({error})") from error

@@ -1,1 +1,0 @@
-"""The scanned round step, and its spread over seeds, cores and devices."""

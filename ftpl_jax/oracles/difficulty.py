@@ -1,0 +1,81 @@
+"""Which oracle the scanned round step uses when given none, and which one checks it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ftpl_jax.oracles import dense
+from ftpl_jax.oracles.base import Oracle
+from ftpl_jax.oracles.dense import DenseStart
+from ftpl_jax.oracles.evolution import WIDE, Evolving, generations
+from ftpl_jax.oracles.multistart import MultiStart
+from ftpl_jax.oracles.screen import pool_size
+from ftpl_jax.oracles.search import FEW_DIMENSIONS, can_evolve
+from ftpl_jax.problems.domains import Domain, Finite
+
+_SHARED_POOL = 2**18  # every chunk of seeds keeps its own sums
+_OWN_POOL, _OWN_ROUGH_POOL = {1: 2**10, 2: 2**10, 3: 2**12}, 2**13
+_CHECKING_POOL = 2**12
+
+
+class Difficulty(NamedTuple):
+    """What is known before play about how hard a problem's searches are."""
+
+    domain: Domain
+    rounds: int
+    rough: bool
+    shared: bool  # whether all seeds meet one sequence
+    round_leaders: np.ndarray | None = None  # a start for each of the first rounds, as columns
+    jumps: bool = False
+
+    @property
+    def evolves(self) -> bool:
+        """Whether the strongest searches need the evolution strategy."""
+        return self.jumps and can_evolve(self.domain.dim)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether a pool of points can cover the domain."""
+        return self.domain.dim <= FEW_DIMENSIONS and not isinstance(self.domain, Finite)
+
+    def oracle(self, effort: int = 0) -> Oracle:
+        """Each level of effort costs about five times the last."""
+        if not self.is_dense:
+            return MultiStart(steps=12 + 6 * effort, polish=100 + 50 * effort, passes=4**effort)
+        if self.shared:
+            pool = min(pool_size(self.domain.dim, self.rounds, self.rough), _SHARED_POOL)
+        else:
+            pool = _OWN_ROUGH_POOL * 4**effort if self.rough else _OWN_POOL[self.domain.dim]
+        return DenseStart(
+            pool, self.rough, steps=24 * 2**effort, passes=3**effort, round_leaders=self.round_leaders
+        )
+
+    def stronger_than(self, oracle: Oracle) -> Oracle:
+        """A search with several times the starts of `oracle` and of the default, and twice their steps."""
+        if self.evolves:
+            return Evolving(stronger_multistart(oracle), WIDE, generations(self.domain.dim), clouds=2)
+        if not self.is_dense:
+            return stronger_multistart(oracle)
+        if isinstance(oracle, DenseStart):
+            return oracle._with(steps=2 * oracle.steps, passes=4 * oracle.passes)
+        starts = oracle.starts * oracle.passes if isinstance(oracle, MultiStart) else 0
+        passes = max(4, 2 * starts // dense.STARTS)
+        return DenseStart(
+            _CHECKING_POOL, self.rough, steps=96, passes=passes, round_leaders=self.round_leaders
+        )
+
+    def checking_pool(self, strong: Oracle) -> int:
+        """How many points the audit screens, to find the pool of `strong`."""
+        if not self.is_dense:
+            return strong.pool_size
+        return max(pool_size(self.domain.dim, self.rounds, self.rough), 4 * strong.pool_size)
+
+
+def stronger_multistart(oracle: Oracle) -> MultiStart:
+    """At least 16 times the plain `MultiStart`'s starts, 4 times `oracle`'s, and twice its steps."""
+    plain = MultiStart()
+    known = oracle if isinstance(oracle, MultiStart) else plain
+    passes = max(16, -(-4 * known.starts * known.passes // plain.starts))
+    return MultiStart(
+        steps=2 * max(known.steps, plain.steps), polish=2 * max(known.polish, plain.polish), passes=passes
+    )

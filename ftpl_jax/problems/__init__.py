@@ -1,0 +1,1 @@
+"""What is played: losses, domains, adversaries, and the order of a round."""

@@ -1,0 +1,134 @@
+"""The protocol that action sets follow.
+
+Users see an action as an array or a pytree. Searches see it as a flat vector of length `dim`, and a
+batch of them as the columns of a `[dim, n]` array, the layout that vectorises best.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import Component, PyTree, static
+
+
+class Domain(Component, ABC):
+    """A compact set of actions."""
+
+    structure: Any = static()
+    shapes: tuple[tuple[int, ...], ...] = static()
+
+    @property
+    def dim(self) -> int:
+        """The number of coordinates in an action."""
+        return sum(map(math.prod, self.shapes))
+
+    @property
+    def centre(self) -> PyTree:
+        """The action in the middle of the set."""
+        return self.unflatten(self.middle)
+
+    def flatten(self, action: PyTree) -> Array:
+        """An action as a vector."""
+        return jnp.concatenate([jnp.ravel(leaf) for leaf in self.structure.flatten_up_to(action)])
+
+    def unflatten(self, vector: Any) -> PyTree:
+        """The action that a vector stands for. Leading batch axes are kept."""
+        ends = np.cumsum([math.prod(shape) for shape in self.shapes])
+        return self.structure.unflatten(
+            vector[..., end - math.prod(shape) : end].reshape(vector.shape[:-1] + shape)
+            for end, shape in zip(ends, self.shapes, strict=True)
+        )
+
+    def nearest(self, vector: Array) -> Array:
+        """`project` for one vector."""
+        return self.project(vector[:, None])[:, 0]
+
+    def sample(self, key: Array, count: int) -> Array:
+        """Uniformly random points, as columns."""
+        margin = jnp.finfo(checks.float_type()).eps
+        return self.from_cube(
+            jax.random.uniform(key, (self.cube_dim, count), minval=margin, maxval=1 - margin)
+        )
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        """The corners of the smallest box that holds the set."""
+        axes = jnp.eye(self.dim)
+        return self.furthest(-axes).diagonal(), self.furthest(axes).diagonal()
+
+    @property
+    def l1_diameter(self) -> Array:
+        """An upper bound on the l1 distance between two actions."""
+        return self.widths.sum()
+
+    @property
+    def reach(self) -> Array | float:
+        """An upper bound on the Euclidean distance from the centre to an action."""
+        return jnp.linalg.norm(self.widths) / 2
+
+    @property
+    def cube_dim(self) -> int:
+        """The dimension of the unit cube that `from_cube` maps."""
+        return self.dim
+
+    @property
+    @abstractmethod
+    def middle(self) -> Array:
+        """The centre as a vector."""
+
+    @property
+    @abstractmethod
+    def widths(self) -> Array:
+        """The extent of each coordinate."""
+
+    @abstractmethod
+    def project(self, points: Array) -> Array:
+        """The nearest point of the set to each column."""
+
+    @abstractmethod
+    def from_cube(self, unit: Array) -> Array:
+        """Map uniform columns of the open unit cube to uniform points of the set."""
+
+    @abstractmethod
+    def furthest(self, directions: Array) -> Array:
+        """For each column, a point of the set that lies furthest in that direction."""
+
+    @abstractmethod
+    def face(self, points: Array, gradients: Array) -> Callable[[Array], Array]:
+        """The projection onto the moves that keep each point on the constraints that block its descent."""
+
+    def _lay_out(self, dim: int | None, like: PyTree, **vectors: PyTree) -> None:
+        """Settle the action's shape from whichever argument shows it, and store `vectors` flat."""
+        trees = {
+            name: checks.numeric_arrays(name, checks.numbers_as_list(tree)) for name, tree in vectors.items()
+        }
+        shaped = [tree for tree in trees.values() if not _is_scalar(tree)]
+        if like is None:
+            like = shaped[0] if shaped else np.zeros(1 if dim is None else checks.whole("dim", dim))
+        leaves, structure = jax.tree.flatten(like)
+        self._set(structure=structure, shapes=tuple(np.shape(leaf) for leaf in leaves))
+        if self.dim == 0:
+            raise ValueError("the domain is empty: its actions have no coordinates")
+        if dim is not None and dim != self.dim:
+            raise ValueError(f"dim is {dim}, but the other arguments describe {self.dim} coordinates")
+        for name, tree in trees.items():
+            try:
+                parts = [tree] * len(leaves) if _is_scalar(tree) else self.structure.flatten_up_to(tree)
+                flat = [np.broadcast_to(*pair).ravel() for pair in zip(parts, self.shapes, strict=True)]
+            except ValueError as error:
+                raise ValueError(f"{name} does not match an action of shape {self._shape_text()}") from error
+            self._set(**{name: np.concatenate(flat).astype(np.float64)})
+
+    def _shape_text(self) -> str:
+        return str(self.structure.unflatten(map(list, self.shapes)))
+
+
+def _is_scalar(tree: PyTree) -> bool:
+    return isinstance(tree, np.ndarray) and tree.ndim == 0

@@ -1,0 +1,110 @@
+"""A list of actions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ftpl_jax._core import checks
+from ftpl_jax._core.components import PyTree
+from ftpl_jax.problems.domains.base import Domain
+
+_FEW_COORDINATES = 8  # above this, a matrix product finds distances far faster than differences do
+
+
+class Finite(Domain):
+    """The rows of an array, or of a pytree of arrays, as real numbers. The default oracle tries them all.
+
+    For n experts use `Finite(np.eye(n))`: each then gets its own noise, and `x @ z` picks its loss.
+
+    Example:
+        >>> fj.Finite([[0, 0], [1, 2], [4, 4]]).centre.tolist()
+        [1.0, 2.0]
+    """
+
+    members: Array  # as columns
+
+    def __init__(self, actions: PyTree) -> None:
+        actions = checks.rows("actions", actions)
+        self._lay_out(None, jax.tree.map(lambda leaf: leaf[0], actions))
+        flat = [leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(actions)]
+        self._set(members=np.hstack(flat).T.astype(np.float64))
+
+    @property
+    def cube_dim(self) -> int:
+        return 1
+
+    @property
+    def middle(self) -> Array:
+        return self._chosen(self._closest(jnp.mean(self.members, 1, keepdims=True)))[:, 0]
+
+    @property
+    def widths(self) -> Array:
+        return jnp.ptp(self.members, 1)
+
+    @property
+    def l1_diameter(self) -> Array:
+        from_first = jnp.abs(self.members - self.members[:, :1]).sum(0).max()
+        return jnp.minimum(self.widths.sum(), 2 * jnp.minimum(from_first, jnp.abs(self.members).sum(0).max()))
+
+    @property
+    def reach(self) -> Array:
+        return jnp.linalg.norm(self.members - self.middle[:, None], axis=0).max()
+
+    @property
+    def masses(self) -> Array:
+        """For each action, the sum of its coordinates' heights above their least values in the set."""
+        return self._heights.sum(0)
+
+    @property
+    def most_differences(self) -> Array:
+        """An upper bound on the number of coordinates in which two actions differ."""
+        raised = self._heights > 0
+        return jnp.minimum(raised.any(1).sum(), 2 * raised.sum(0).max())
+
+    @property
+    def _heights(self) -> Array:
+        members = jnp.asarray(self.members)
+        return members - members.min(1, keepdims=True)
+
+    def project(self, points: Array) -> Array:
+        points = lax.stop_gradient(jnp.asarray(points))
+        if self.dim <= _FEW_COORDINATES:
+            return self._chosen(self._closest(points))
+        # Every action played is projected, and is nearly always a member, which a hash finds exactly.
+        matches = (_hashes(self.members)[:, None] == _hashes(points)).argmax(0)
+        is_member = (self._chosen(matches) == points).all(0)
+
+        def search(_: tuple[Array, Array]) -> tuple[Array, Array]:
+            return jnp.array(True), jnp.where(is_member, matches, self._closest(points))
+
+        # Under `vmap` a `cond` would search every time. A loop is skipped when no seed needs it.
+        return self._chosen(lax.while_loop(lambda found: ~found[0], search, (is_member.all(), matches))[1])
+
+    def from_cube(self, unit: Array) -> Array:
+        return self._chosen((unit[0] * self.members.shape[1]).astype(int))
+
+    def furthest(self, directions: Array) -> Array:
+        return self._chosen(jnp.matmul(self.members.T, directions, precision="highest").argmax(0))
+
+    def face(self, points: Array, gradients: Array) -> Callable[[Array], Array]:
+        return jnp.zeros_like
+
+    def _closest(self, points: Array) -> Array:
+        if self.dim <= _FEW_COORDINATES:
+            return jnp.sum((self.members[..., None] - points[:, None]) ** 2, 0).argmin(0)
+        mean = jnp.mean(self.members, 1, keepdims=True)  # far from 0, the product would lose its digits
+        products = jnp.matmul((self.members - mean).T, points - mean, precision="highest")
+        return (jnp.sum((self.members - mean) ** 2, 0)[:, None] - 2 * products).argmin(0)
+
+    def _chosen(self, indices: Any) -> Array:
+        return jnp.asarray(self.members)[:, indices]
+
+
+def _hashes(columns: Array) -> Array:
+    bits = lax.bitcast_convert_type(jnp.asarray(columns, jnp.float32), jnp.uint32)
+    factors = np.random.default_rng(0).integers(2**32, size=(len(bits), 1), dtype=np.uint32) | 1
+    return jnp.sum((bits ^ bits >> 16) * factors, 0, dtype=jnp.uint32)
