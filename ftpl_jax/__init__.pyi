@@ -1,12 +1,27 @@
 from . import catalog, games, optim, oracles, theory, training
 from ._core.components import static
-from .cumulative import History
-from .learners import FTL, FTPL, FTRL, OFTPL, OGD, OMD, Hedge, Learner, OptimisticOGD, guesses, noise
+from .cumulative import History, Objective, Past
+from .learners import (
+    FTL,
+    FTPL,
+    FTRL,
+    OFTPL,
+    OGD,
+    OMD,
+    Hedge,
+    Leader,
+    LeaderInfo,
+    Learner,
+    OptimisticOGD,
+    Wrapper,
+    guesses,
+    noise,
+)
 from .oracles import Minimum, minimize
 from .problems import adversaries
 from .problems.domains import Ball, Box, Domain, Finite, Simplex
 from .problems.faults import NonFiniteLossError
-from .problems.losses import Features
+from .problems.losses import Features, RoundLoss
 from .problems.problem import Problem
 from .problems.setting import Setting
 from .results.audit import Audit
@@ -17,6 +32,7 @@ from .results.loading import load
 from .results.result import Result
 from .results.sweep import Sweep
 from .runtime.streams import Streams
+from .simulation import measures
 from .simulation.calls import compare, prepare, simulate
 from .simulation.oracle_benchmark import OracleBenchmark, benchmark_oracles
 from .simulation.sweeping import sweep
@@ -38,17 +54,23 @@ __all__ = [
     "Finite",
     "Hedge",
     "History",
+    "Leader",
+    "LeaderInfo",
     "Learner",
     "Minimum",
     "NonFiniteLossError",
+    "Objective",
     "OptimisticOGD",
     "OracleBenchmark",
+    "Past",
     "Problem",
     "Result",
+    "RoundLoss",
     "Setting",
     "Simplex",
     "Streams",
     "Sweep",
+    "Wrapper",
     "adversaries",
     "benchmark_oracles",
     "catalog",
@@ -57,6 +79,7 @@ __all__ = [
     "games",
     "guesses",
     "load",
+    "measures",
     "minimize",
     "noise",
     "optim",

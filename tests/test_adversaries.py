@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import ftpl_jax as fj
-from ftpl_jax.problems.rounds import draw_sequence
+from ftpl_jax.problems.drawing import draw_sequence
 from tests.helpers import assert_near
 from tests.stepping import LINEAR, linear_regrets, played
 

@@ -11,8 +11,8 @@ import xarray
 
 import ftpl_jax as fj
 from ftpl_jax.cli import main
+from ftpl_jax.runtime import trial_store
 from ftpl_jax.runtime.chunk_store import Work
-from ftpl_jax.studies import dry_run
 from ftpl_jax.studies.plan import load_plan
 from tests.helpers import linear, simulate
 from tests.studies import SLOPES, STUDY, Workplace
@@ -107,9 +107,9 @@ def test_a_trial_scales_its_sample_up_to_the_whole(monkeypatch):
         clock[0] += count
         return {"rows": np.arange(count)}
 
-    monkeypatch.setattr(dry_run.time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(trial_store.time, "perf_counter", lambda: clock[0])
     monkeypatch.setattr("ftpl_jax.runtime.chunk_store.in_parallel", lambda jobs: (job(None) for job in jobs))
-    store = dry_run.TrialStore()
+    store = trial_store.TrialStore()
     (rows,) = store.gather([Work("seeds", 100_005, 10, compute)])
     assert (len(rows["rows"]), clock[0] < 10_000) == (100_005, True)
     assert clock[0] + store.skipped == pytest.approx(100_005)

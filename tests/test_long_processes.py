@@ -53,7 +53,9 @@ def test_programs_that_leave_the_cache_are_freed(monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="it counts memory mappings")
 def test_memory_and_mappings_level_off_over_many_losses():
     # Small losses fill a small cache soon. bench/many_losses.py runs large ones with the whole.
-    script = "from ftpl_jax import compiler; compiler._MOST_BYTES = 2**24; from bench.many_losses import *"
+    script = (
+        "from ftpl_jax._jax import compiler; compiler._MOST_BYTES = 2**24; from bench.many_losses import *"
+    )
     printed = subprocess.run(
         [sys.executable, "-c", script + "; print(*[usage[1:] for usage in usages(60, small=True)][19::40])"],
         cwd=Path(__file__).parent.parent,

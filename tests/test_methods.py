@@ -217,11 +217,13 @@ def test_a_ledger_extends_a_run_without_repeating_work():
 
     done, store, learner = [], Counting(), fj.FTPL(ETA)
     problem, truth = separable(known.wells, 2)
-    attempt = partial(Experiment(problem, [learner], 0).run, "FTPL", learner, store=store)
-    first, count = attempt(Options(tolerance=0.02, progress=False)), len(done)
-    assert attempt(Options(tolerance=0.02, progress=False)).regret == first.regret
+    attempt = partial(
+        Experiment(problem, [learner], Options()).run, "FTPL", learner, progress=False, store=store
+    )
+    first, count = attempt(Options(tolerance=0.02)), len(done)
+    assert attempt(Options(tolerance=0.02)).regret == first.regret
     assert len(done) == count
-    assert_near(attempt(Options(tolerance=0.004, progress=False)).total_loss, truth.sum())
+    assert_near(attempt(Options(tolerance=0.004)).total_loss, truth.sum())
     assert len(set(done)) == len(done) > count
 
 

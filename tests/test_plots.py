@@ -15,7 +15,7 @@ import ftpl_jax as fj
 from ftpl_jax.results.stamps import Stamp
 from ftpl_jax.simulation.oracle_benchmark import OracleScore
 from ftpl_jax.studies import figures
-from ftpl_jax.studies.records import Record
+from ftpl_jax.studies.records import ResultRecord
 
 MARKUP = "<b>&$x_$</b>"
 ONE = fj.Result(
@@ -118,7 +118,7 @@ def test_bounds_hide_no_negative_regret(shift, scale):
 
 def study_figure(result):
     stamp = Stamp(0, "one", {}, [], {}, 3, None)
-    record = Record(stamp, result, {})
+    record = ResultRecord(stamp, result, {})
     (figure,) = figures.bounds([record])
     return figure.axes[0]
 

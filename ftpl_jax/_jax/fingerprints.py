@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ftpl_jax._core.components import Component, PyTree
+from ftpl_jax._core.components import Component, PyTree, is_foreign
 from ftpl_jax._jax import jaxprs
 
 UNKNOWN = "unknown-"  # how a fingerprint begins that matches no other
@@ -121,10 +121,6 @@ def holds_code(thing: Any) -> bool:
     if isinstance(thing, Mapping | list | tuple):
         return any(map(holds_code, thing.values() if isinstance(thing, Mapping) else thing))
     return not isinstance(thing, (*_PLAIN, *_ARRAYS, jax.tree_util.PyTreeDef))
-
-
-def is_foreign(part: Any) -> bool:
-    return not type(part).__module__.startswith("ftpl_jax.")
 
 
 def fingerprint_of(thing: Any) -> str:

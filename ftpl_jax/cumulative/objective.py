@@ -26,7 +26,9 @@ class Ranges(NamedTuple):
 
 
 class Objective(Component, ABC):
-    """A function on a domain. Batches of points are the columns of a `[dim, n]` array.
+    """A function on a domain, such as a cumulative loss: what an oracle is given to minimise.
+
+    `objective(x)` is its value at one action. Batches of points are the columns of a `[dim, n]` array.
 
     Attributes:
         rounds: How many rounds' losses it sums.
@@ -36,7 +38,8 @@ class Objective(Component, ABC):
 
     @property
     @abstractmethod
-    def domain(self) -> Domain: ...
+    def domain(self) -> Domain:
+        """The set that it is defined on."""
 
     @abstractmethod
     def evaluate(self, points: Array, wanted: Wanted = "both") -> tuple[Array, Array]:
@@ -69,7 +72,10 @@ class Objective(Component, ABC):
 
 
 class Past(Objective):
-    """A cumulative loss that grows round by round."""
+    """The sum of the losses so far, F_{t-1}: the `past` that a learner's `act` is given.
+
+    It is immutable. Each method below gives a new one, and the run adds each round itself.
+    """
 
     @abstractmethod
     def plus(self, z: PyTree, weight: Array | float = 1.0) -> Self:

@@ -13,7 +13,7 @@ from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import summation
 from ftpl_jax.cumulative.history import as_point
 from ftpl_jax.cumulative.objective import Past, Wanted
-from ftpl_jax.cumulative.pool import candidate_pool, spread_points
+from ftpl_jax.cumulative.pool import candidate_pool, grid_points, spread_points
 from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.losses import Loss
 
@@ -34,8 +34,7 @@ class Table(Past):
     @staticmethod
     @partial(jit, static=("side",))
     def empty(loss: Loss, *, side: int) -> Table:
-        axes = jnp.linspace(*loss.domain.bounds, side, axis=1)
-        nodes = jnp.stack(jnp.meshgrid(*axes, indexing="ij")).reshape(len(axes), -1)
+        nodes = grid_points(jnp.linspace(*loss.domain.bounds, side, axis=1))
         return Table(jnp.int32(0), loss, nodes, RunningSum.zeros(nodes.shape[1:]), side)
 
     @property

@@ -17,14 +17,16 @@ from ftpl_jax.cumulative import History, Objective
 from ftpl_jax.cumulative.pool import probe_points
 from ftpl_jax.cumulative.sequence import SharedSequence
 from ftpl_jax.learners import OFTPL, Leader, Learner
+from ftpl_jax.learners.base import innermost, with_innermost
 from ftpl_jax.learners.noise import Gaussian
 from ftpl_jax.oracles import Minimum, Oracle
-from ftpl_jax.oracles.descent import finite_or_worst, safe_widths
+from ftpl_jax.oracles.descent import safe_widths
 from ftpl_jax.oracles.difficulty import Difficulty
 from ftpl_jax.oracles.roughness import Roughness
 from ftpl_jax.problems.adversaries import Adversary
-from ftpl_jax.problems.domains import Domain, Finite
+from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.problem import Problem
+from ftpl_jax.problems.rounds import LearnerCopy
 from ftpl_jax.problems.setting import Setting
 from ftpl_jax.runtime.streams import pilot_key
 from ftpl_jax.simulation.comparators.comparator import Comparator
@@ -59,9 +61,7 @@ class _BestCandidate(Oracle):
     """The best of the candidates whose sums the past keeps, at a cost that does not grow with the rounds."""
 
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
-        points, values = objective.candidates()
-        values = finite_or_worst(values if sigma is None else values - jnp.sum(sigma[:, None] * points, 0))
-        return Minimum.found(objective.domain, points[:, values.argmin()], values.min())
+        return Minimum.among(objective.domain, *objective.candidates(), sigma)
 
 
 class Player(Adversary):
@@ -97,20 +97,15 @@ class Player(Adversary):
         empty = History.empty(problem, _CANDIDATES, extra_terms=extra_terms)
         return cls(problem, learner, setting_for(problem, learner, key), empty, empty, scale)
 
-    def init(self, setting: Setting, learner: Any, key: Array) -> tuple[PyTree, History, Array]:
-        return self.learner.init(self.setting, key), self.first_past, self.setting.domain.middle
+    def init(self, setting: Setting, learner: Any, key: Array) -> LearnerCopy:
+        return LearnerCopy.first(self.learner, self.setting, self.first_past, key)
 
-    def step(self, state: Any, last_action: PyTree, t: Array, key: Array) -> tuple[PyTree, Array]:
-        (own, past, last_point), domain = state, self.setting.domain
-        z = self.setting.loss.context.flatten(last_action)
-
-        def caught_up() -> tuple[PyTree, History]:
-            round_loss = self.setting.round_loss(z)
-            return self.learner.update(own, domain.unflatten(last_point), round_loss), past.add(z)
-
-        own, past = lax.cond(t > 0, caught_up, lambda: (own, past))
-        point = domain.flatten(self.learner.act(own, past, key)[0]).astype(last_point.dtype)
-        return (own, past, point), point
+    def step(
+        self, state: LearnerCopy, last_action: PyTree, t: Array, key: Array
+    ) -> tuple[LearnerCopy, Array]:
+        others_point = self.setting.loss.context.flatten(last_action)
+        state = state.next(state.move.action, others_point, t, key)
+        return state, self.setting.domain.flatten(state.move.action)
 
     def replies(self, others_plays: np.ndarray, oracle: Oracle | None, key: Array) -> Comparator:
         """The search for the best reply to each prefix of the other's plays."""
@@ -143,16 +138,22 @@ class Player(Adversary):
 
 def _with_oracle(learner: Learner, problem: Problem) -> Learner:
     """The default oracle at its least effort. The best replies show whatever that costs."""
-    if not isinstance(learner, Leader) or learner.oracle is not None or isinstance(problem.domain, Finite):
+    leader = innermost(learner)
+    if not isinstance(leader, Leader) or leader.oracle is not None:
         return learner
-    rough = Roughness(SharedSequence(problem.setting, problem.adversary.data)).rough  # type: ignore[attr-defined]
-    return learner._with(oracle=Difficulty(problem.domain, problem.rounds, rough, shared=False).oracle())
+    sequence = SharedSequence(problem.setting, problem.adversary.data)  # type: ignore[attr-defined]
+    rough = not problem.domain.is_solved_exactly and Roughness(sequence).rough
+    oracle = Difficulty(problem.domain, problem.rounds, rough, shared=False).oracle()
+    return with_innermost(learner, leader._with(oracle=oracle))
 
 
 def _default_learner(problem: Problem, scale: float) -> Learner:
     domain = problem.domain
-    covered = domain.members.shape[1] <= _CANDIDATES // 4 if isinstance(domain, Finite) else domain.dim == 1
-    learner = OFTPL(noise=Gaussian(), oracle=_BestCandidate() if covered else None)
+    if (listed := domain.listed_actions) is not None:
+        candidates_suffice = listed.shape[1] <= _CANDIDATES // 4
+    else:
+        candidates_suffice = domain.dim == 1 and domain.exact_oracle is None
+    learner = OFTPL(noise=Gaussian(), oracle=_BestCandidate() if candidates_suffice else None)
     return learner._with(eta=_rate(problem, scale))
 
 

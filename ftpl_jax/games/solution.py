@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import jax
 import numpy as np
 
+from ftpl_jax._core.actions import flattened
 from ftpl_jax._core.components import PyTree
 from ftpl_jax.results import display, plots
 
@@ -25,7 +26,7 @@ class Strategy(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(display.Summarised):
     """The mixtures of two learners' plays, and how far they are from an equilibrium.
 
     Attributes:
@@ -83,7 +84,7 @@ class Solution:
     def plot_strategies(self, ax: "Axes | None" = None) -> "Axes":
         """Draw both mixed strategies: histograms on a line, and otherwise the first two coordinates."""
         ax, both = plots.axes(ax), (self.x_strategy, self.y_strategy)
-        rows = [np.hstack([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(s.actions)]) for s in both]
+        rows = [flattened(strategy.actions, batch_axes=1) for strategy in both]
         if all(points.shape[1] == 1 for points in rows):
             shares, colours = [strategy.weights for strategy in both], plots.COLOURS[:2]
             lines = [points[:, 0] for points in rows]
@@ -117,13 +118,6 @@ class Solution:
         # A legend's marks are otherwise half as large as the largest dot.
         ax.legend(frameon=False, markerscale=0.2 / max(s.weights.max() for s in both) ** 0.5)
         return ax
-
-    def __repr__(self) -> str:
-        return display.as_fields(*self._summary())
-
-    def _repr_html_(self) -> str:
-        heading, rows = self._summary()
-        return display.as_html(rows, caption=heading)
 
     def _summary(self) -> tuple[str, list[tuple[str, str]]]:
         bounds = self.proved or (self.lowers[-1], self.uppers[-1])

@@ -79,7 +79,7 @@ class _SimplexChart(Chart):
 
 def chart_of(domain: Domain) -> Chart:
     for kind, chart in ((Box, _BoxChart), (Ball, _BallChart), (Simplex, _SimplexChart)):
-        if isinstance(domain, kind):
+        if isinstance(domain, kind) and domain.is_convex:
             return chart(domain)
     raise ValueError(f"Hedge's sampler does not know a {type(domain).__name__}; give it points= for a grid")
 

@@ -14,7 +14,7 @@ from ftpl_jax.cumulative import Past
 from ftpl_jax.learners.gradient_rules import descent_step, optimistic_step
 from ftpl_jax.learners.guesses import Guess
 from ftpl_jax.learners.rates import Rate, Rated
-from ftpl_jax.problems.domains import Domain, Finite, Simplex
+from ftpl_jax.problems.domains import Domain, Simplex
 from ftpl_jax.problems.losses import RoundLoss, gradients_at
 from ftpl_jax.problems.setting import Setting
 
@@ -53,11 +53,13 @@ class OGD(Rated):
         0.75
     """
 
+    _analysis = "deterministic"
+
     def tuned_rate(self, setting: Setting, rounds: int) -> Any:
         return descent_rate(setting, rounds)
 
     def init(self, setting: Setting, key: Array) -> DescentState:
-        if isinstance(setting.domain, Finite):
+        if not setting.domain.is_convex:
             raise ValueError(
                 f"{type(self).__name__} needs a convex domain; on a Finite set use Hedge or FTPL"
             )

@@ -11,14 +11,14 @@ from jax import Array
 from ftpl_jax import theory
 from ftpl_jax._core import checks
 from ftpl_jax._core.compensated import RunningSum
-from ftpl_jax._core.components import PyTree, static
-from ftpl_jax.cumulative import History, Past
+from ftpl_jax._core.components import PyTree, overridden, static
+from ftpl_jax.cumulative import Past
 from ftpl_jax.cumulative.pool import grid_points
 from ftpl_jax.cumulative.summation import one_round
 from ftpl_jax.learners.chain import Chain
 from ftpl_jax.learners.rates import Rate, Rated
 from ftpl_jax.oracles.descent import finite_or_worst
-from ftpl_jax.problems.domains import Domain, Finite
+from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.losses import RoundLoss
 from ftpl_jax.problems.setting import Setting
 
@@ -77,6 +77,7 @@ class Hedge(Rated):
     # What a run puts in place of the first choice of sampler.
     _cells: Cells | None = dataclasses.field(default=None, init=False, repr=False)
     _effort: int | None = static(default=None, init=False)
+    _analysis = "Hedge"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -92,9 +93,8 @@ class Hedge(Rated):
 
     def tuned_rate(self, setting: Setting, rounds: int) -> Any:
         domain = setting.domain
-        size = (
-            math.log(domain.members.shape[1]) if isinstance(domain, Finite) else domain.dim * math.log(rounds)
-        )
+        listed = domain.listed_actions
+        size = domain.dim * math.log(rounds) if listed is None else math.log(listed.shape[1])
         if self.loss_range is not None:
             return theory.hedge_rate(rounds, self.loss_range, size)
         return theory.hedge_rate(rounds, domain.l1_diameter * setting.lipschitz, size)  # type: ignore[operator]
@@ -102,7 +102,7 @@ class Hedge(Rated):
     @property
     def keeps_density(self) -> bool:
         """Whether it plays as `Hedge` does, which a subclass need not."""
-        return all(getattr(type(self), name) is getattr(Hedge, name) for name in ("init", "act", "update"))
+        return overridden(self).isdisjoint(("init", "act", "update", "observe"))
 
     @property
     def chain(self) -> Chain:
@@ -110,7 +110,7 @@ class Hedge(Rated):
 
     def is_discrete(self, domain: Domain) -> bool:
         """Whether a set of points is what it is meant to play, and no approximation."""
-        return isinstance(domain, Finite) or self.points is not None
+        return domain.listed_actions is not None or self.points is not None
 
     def has_grid(self, domain: Domain) -> bool:
         return self._side(domain) is not None
@@ -119,15 +119,16 @@ class Hedge(Rated):
         """The points that it draws from, or None if it runs the chain."""
         if self._cells is not None:
             return self._cells
-        if isinstance(domain, Finite):
-            return Cells(jnp.asarray(domain.members))
+        if (listed := domain.listed_actions) is not None:
+            return Cells(jnp.asarray(listed, float))
         if side := self._side(domain):
             centres = (jnp.arange(side) + 0.5) / side
             return Cells(domain.from_cube(grid_points(jnp.tile(centres, (domain.cube_dim, 1)))))
         return None
 
-    def empty_past(self, setting: Setting) -> History:
-        return History.empty(setting, self.chain.pool_size, extra_terms=self.extra_terms)
+    @property
+    def _candidates(self) -> int:
+        return self.chain.pool_size
 
     def init(self, setting: Setting, key: Array) -> tuple[Rate, _Weights | Array]:
         """The rate, and the weights of fixed points or else the chain's point."""
@@ -152,7 +153,7 @@ class Hedge(Rated):
     def describe(self, setting: Setting) -> dict[str, Any]:
         described = super().describe(setting)
         described |= {} if self.loss_range is None else {"loss_range": self.loss_range}
-        if isinstance(setting.domain, Finite):
+        if setting.domain.listed_actions is not None:
             return described | {"sampler": "exact"}
         if self.points:
             return described | {

@@ -9,7 +9,7 @@ from jax import Array
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree, static
-from ftpl_jax.cumulative import Extended, History, Objective, Past
+from ftpl_jax.cumulative import Extended, Objective, Past
 from ftpl_jax.learners.base import Learner
 from ftpl_jax.learners.gradient import descent_rate
 from ftpl_jax.learners.rates import Rate, Rated
@@ -26,7 +26,20 @@ class LeaderInfo(NamedTuple):
 
 
 class Leader(Learner):
-    """A learner that plays what its oracle finds, and whose `act` reports a `LeaderInfo`. Runs audit it."""
+    """A learner that plays what its oracle finds, and whose `act` reports a `LeaderInfo`.
+
+    A run chooses the effort of its default oracle, and audits it by calling `act` again with a stronger one.
+
+    Args:
+        oracle: The search for the minimum. With None, `simulate` chooses its effort.
+
+    Example:
+        >>> class Halved(fj.Leader):
+        ...     def act(self, state, past, key):
+        ...         sigma = jax.random.normal(key, (past.domain.dim,))
+        ...         leader = self.search.solve(past.scaled(0.5), sigma, key)
+        ...         return leader.point, fj.LeaderInfo(sigma, leader.value)
+    """
 
     oracle: Oracle | None = dataclasses.field(default=None, kw_only=True)
 
@@ -39,8 +52,9 @@ class Leader(Learner):
         """The oracle in force. Before play, a run puts one that suits the problem in place of None."""
         return MultiStart() if self.oracle is None else self.oracle
 
-    def empty_past(self, setting: Setting) -> History:
-        return History.empty(setting, self.search.pool_size, extra_terms=self.extra_terms)
+    @property
+    def _candidates(self) -> int:
+        return self.search.pool_size
 
     def describe(self, setting: Setting) -> dict[str, Any]:
         return {"oracle": str(self.search)} | super().describe(setting)
@@ -52,6 +66,8 @@ class FTL(Leader):
     Args:
         oracle: The search for the minimum. With None, `simulate` chooses its effort.
     """
+
+    _analysis = "deterministic"
 
     def init(self, setting: Setting, key: Array) -> Array:
         return setting.domain.middle
@@ -84,6 +100,7 @@ class FTRL(Rated, Leader):
     regulariser: Callable[[PyTree], Array] | None = static(default=None, kw_only=True)
     linearised: bool = static(default=False, kw_only=True)
     _fingerprint: str = static(default="", init=False)
+    _analysis = "deterministic"
 
     def __post_init__(self) -> None:
         Rated.__post_init__(self)

@@ -11,16 +11,17 @@ from jax import Array, lax
 from ftpl_jax import theory
 from ftpl_jax._core import checks
 from ftpl_jax._core.compensated import RunningSum
-from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._core.components import PyTree, overridden, static
 from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax.cumulative import History, Objective, Past
+from ftpl_jax.learners.base import changes_play
 from ftpl_jax.learners.guesses import Guess, Last
 from ftpl_jax.learners.leaders import Leader, LeaderInfo
 from ftpl_jax.learners.noise import Exponential, Gumbel, Noise
 from ftpl_jax.learners.rates import Rate, Rated
 from ftpl_jax.oracles import Minimum
-from ftpl_jax.oracles.descent import finite_or_worst, where
-from ftpl_jax.problems.domains import Domain, Finite
+from ftpl_jax.oracles.descent import where
+from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.losses import RoundLoss
 from ftpl_jax.problems.setting import Setting
 
@@ -70,8 +71,10 @@ class FTPL(Rated, Leader):
 
     rules: ClassVar[tuple[str, ...]] = ("theory", "sn", "agh", "anytime")
     # Says that x_t minimises `followed(state, past)` less <noise / state.rate.eta, x>, and that neither
-    # depends on the actions played. Shortcuts rest on that, so a subclass does not inherit it.
+    # depends on the actions played. Shortcuts rest on that, so a subclass that changes the
+    # play must say it again.
     independent_rounds: ClassVar[bool] = True
+    _analysis = "FTPL"
 
     def __post_init__(self) -> None:
         Rated.__post_init__(self)
@@ -80,6 +83,12 @@ class FTPL(Rated, Leader):
         checks.flags(self, "resample")
         if self.restart is not None:
             self._set(restart=checks.whole("restart", self.restart))
+
+    @property
+    def has_independent_rounds(self) -> bool:
+        if "observe" in overridden(self):  # which could draw, or keep what `act` found
+            return False
+        return bool(vars(type(self)).get("independent_rounds", not changes_play(self)))
 
     def tuned_rate(self, setting: Setting, rounds: int) -> Any:
         domain, noise, rounds = setting.domain, self.noise, min(rounds, self.restart or rounds)
@@ -118,10 +127,9 @@ class FTPL(Rated, Leader):
         kept = state.kept_noise
         draw = self.noise.sample(noise_key, self._draws(domain)) if kept is None else kept
         sigma, objective = draw / state.rate.eta, self.followed(state, past)
-        if isinstance(self.noise, Gumbel) and isinstance(domain, Finite):
-            members = jnp.asarray(domain.members)
-            values = finite_or_worst(objective.evaluate(members, "values")[0] - sigma)
-            leader = Minimum.found(domain, members[:, values.argmin()], values.min())
+        if isinstance(self.noise, Gumbel):
+            members = jnp.asarray(domain.listed_actions, float)
+            leader = Minimum.among(domain, members, objective.evaluate(members, "values")[0] - sigma)
         else:
             leader = self.search.solve_from(state.last_point, objective, sigma, oracle_key)
         return leader.point, LeaderInfo(sigma, leader.value)
@@ -146,7 +154,7 @@ class FTPL(Rated, Leader):
     def _finite_constants(self, domain: Domain) -> dict[str, Array]:
         """C and W of `theory.finite_bound`, where it applies."""
         noise = self.noise
-        if not (isinstance(domain, Finite) and noise.gives("upper_tail") and noise.gives("mean")):
+        if not (domain.listed_actions is not None and noise.gives("upper_tail") and noise.gives("mean")):
             return {}
         if domain.dim == 1:
             return {}  # the geometry adds nothing to the derived bound
@@ -158,9 +166,9 @@ class FTPL(Rated, Leader):
     def _draws(self, domain: Domain) -> int:
         if not isinstance(self.noise, Gumbel):
             return domain.dim
-        if not isinstance(domain, Finite):
+        if (listed := domain.listed_actions) is None:
             raise ValueError("Gumbel noise has a draw per action, so it needs a Finite set; or use fj.Hedge")
-        return domain.members.shape[1]
+        return listed.shape[1]
 
 
 class OFTPL(FTPL):
@@ -180,7 +188,7 @@ class OFTPL(FTPL):
     guess: Guess = dataclasses.field(default_factory=Last)
 
     rules: ClassVar[tuple[str, ...]] = ("adaptive", *FTPL.rules)
-    independent_rounds: ClassVar[bool] = True
+    _analysis = "OFTPL"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -215,13 +223,17 @@ class OFTPL(FTPL):
 
 @jit
 @brief
-def _finite_constants(domain: Finite, noise: Noise) -> dict[str, Array]:
-    masses = domain.masses
+def _finite_constants(domain: Domain, noise: Noise) -> dict[str, Array]:
+    members = jnp.asarray(domain.listed_actions, float)
+    heights = members - members.min(1, keepdims=True)  # of each coordinate, above its least value in the set
+    masses = heights.sum(0)
+    # An upper bound on the number of coordinates in which two actions differ.
+    most_differences = jnp.minimum((heights > 0).any(1).sum(), 2 * (heights > 0).sum(0).max())
     total_width = domain.widths.sum()
     share = jnp.where(total_width > 0, jnp.minimum(masses.max() / total_width, 1), 1)
     density, reach = noise.upper_tail(share)
     return {
-        "curvature": domain.most_differences * total_width * density,
+        "curvature": most_differences * total_width * density,
         "noise_cost": total_width * reach - jnp.min(noise.mean * masses),
     }
 

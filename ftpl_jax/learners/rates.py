@@ -79,7 +79,8 @@ class Rated(Learner):
         return self.rule not in ("given", "schedule", "agh")
 
     def checked(self, setting: Setting) -> Self:
-        return self._with(eta=Rule(self.eta.choice)) if self.rule == "schedule" else self
+        checked = super().checked(setting)
+        return checked._with(eta=Rule(self.eta.choice)) if self.rule == "schedule" else checked
 
     @abstractmethod
     def tuned_rate(self, setting: Setting, rounds: int) -> Any:

@@ -3,16 +3,13 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from ftpl_jax._core.components import Component, PyTree
-from ftpl_jax._jax import fingerprints
-from ftpl_jax._jax.tracing import traced
-from ftpl_jax.cumulative import History, Objective
+from ftpl_jax.cumulative import Objective
+from ftpl_jax.oracles.descent import finite_or_worst
 from ftpl_jax.problems.domains import Domain
-from ftpl_jax.problems.problem import Problem
 
 
 class Minimum(NamedTuple):
@@ -26,6 +23,14 @@ class Minimum(NamedTuple):
     def found(cls, domain: Domain, point: Array, value: Array, lower_bound: Any = None) -> Minimum:
         """From a flat vector. With no finite value the action is NaN, which stops a run."""
         return cls(domain.unflatten(jnp.where(value < jnp.inf, point, jnp.nan)), value, lower_bound)
+
+    @classmethod
+    def among(cls, domain: Domain, points: Array, values: Array, sigma: Array | None = None) -> Minimum:
+        """The column of `points` with the least `value - <sigma, point>`. A NaN never wins."""
+        if sigma is not None:
+            values = values - jnp.matmul(sigma, points, precision="highest")
+        values = finite_or_worst(values)
+        return cls.found(domain, points[:, values.argmin()], values.min())
 
 
 class Oracle(Component, ABC):
@@ -46,6 +51,10 @@ class Oracle(Component, ABC):
         """Whether `solve_from` makes use of the last action."""
         return False
 
+    def stronger(self) -> Oracle | None:
+        """The search that audits this one. With None, a run chooses one that suits the problem."""
+        return None
+
     def solve_from(self, last: Array, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         """`solve`, given the learner's last action as a flat vector."""
         return self.solve(objective, sigma, key)
@@ -53,15 +62,3 @@ class Oracle(Component, ABC):
     @abstractmethod
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         """Minimise `objective(x) - <sigma, x>` over its domain. `sigma` is a flat vector, or None for 0."""
-
-
-def oracle_fingerprint(problem: Problem, oracle: Oracle | None) -> str:
-    """Of its search of this problem, or "" if it is all the package's own."""
-    if not fingerprints.holds_code(oracle):
-        return ""
-    return traced("the oracle", "one round", _one_search, problem, oracle, jax.random.key(0))[0].fingerprint
-
-
-def _one_search(problem: Problem, oracle: Oracle, key: Array) -> Minimum:
-    past = History.empty(problem).add(jax.tree.map(jnp.zeros_like, problem.z_shapes))
-    return oracle.solve(past, None, key)

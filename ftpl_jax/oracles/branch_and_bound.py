@@ -182,9 +182,13 @@ def claim_of(method: BranchAndBound, domain: Domain) -> Claim | None:
     return Claim(domain, method.lipschitz, method.smoothness)
 
 
-def trusted_bound(lower_bound: Any, value: Any) -> np.ndarray:
+def trusted_bound(domain: Domain, lower_bound: Any, value: Any) -> np.ndarray:
     """On the host: a search's bound, kept below the value as it was scored afterwards."""
     if (np.isnan(lower_bound) & np.isfinite(value)).any():
+        if domain.exact_oracle is not None:
+            raise ValueError(
+                "the domain's exact_oracle is not exact for this loss: another action does better"
+            )
         raise ValueError("a gradient or a secant contradicts the stated lipschitz or smoothness constant")
     return np.minimum(lower_bound, value)
 

@@ -42,6 +42,9 @@ class DenseStart(Oracle):
     def evaluations(self) -> int:
         return self.passes * STARTS * self.steps * (3 if self.rough else 1)
 
+    def stronger(self) -> DenseStart:
+        return self._with(steps=2 * self.steps, passes=4 * self.passes)
+
     @jit
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         domain, (pool, values) = objective.domain, objective.candidates()

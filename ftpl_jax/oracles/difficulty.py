@@ -2,16 +2,25 @@
 
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
+from ftpl_jax._core import checks
+from ftpl_jax._jax import fingerprints
+from ftpl_jax._jax.tracing import traced
+from ftpl_jax.cumulative import History
 from ftpl_jax.oracles import dense
-from ftpl_jax.oracles.base import Oracle
+from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.dense import DenseStart
 from ftpl_jax.oracles.evolution import WIDE, Evolving, generations
+from ftpl_jax.oracles.exhaustive import Exact
 from ftpl_jax.oracles.multistart import MultiStart
 from ftpl_jax.oracles.screen import pool_size
 from ftpl_jax.oracles.search import FEW_DIMENSIONS, can_evolve
-from ftpl_jax.problems.domains import Domain, Finite
+from ftpl_jax.problems.domains import Domain
+from ftpl_jax.problems.problem import Problem
 
 _SHARED_POOL = 2**18  # every chunk of seeds keeps its own sums
 _OWN_POOL, _OWN_ROUGH_POOL = {1: 2**10, 2: 2**10, 3: 2**12}, 2**13
@@ -36,10 +45,12 @@ class Difficulty(NamedTuple):
     @property
     def is_dense(self) -> bool:
         """Whether a pool of points can cover the domain."""
-        return self.domain.dim <= FEW_DIMENSIONS and not isinstance(self.domain, Finite)
+        return self.domain.dim <= FEW_DIMENSIONS and not self.domain.is_solved_exactly
 
     def oracle(self, effort: int = 0) -> Oracle:
         """Each level of effort costs about five times the last."""
+        if self.domain.is_solved_exactly:
+            return Exact()
         if not self.is_dense:
             return MultiStart(steps=12 + 6 * effort, polish=100 + 50 * effort, passes=4**effort)
         if self.shared:
@@ -51,13 +62,15 @@ class Difficulty(NamedTuple):
         )
 
     def stronger_than(self, oracle: Oracle) -> Oracle:
-        """A search with several times the starts of `oracle` and of the default, and twice their steps."""
+        """An exact search, or the one that `oracle` names, or one with several times its starts."""
+        if self.domain.is_solved_exactly:
+            return Exact()
+        if (named := oracle.stronger()) is not None:
+            return named
         if self.evolves:
             return Evolving(stronger_multistart(oracle), WIDE, generations(self.domain.dim), clouds=2)
         if not self.is_dense:
             return stronger_multistart(oracle)
-        if isinstance(oracle, DenseStart):
-            return oracle._with(steps=2 * oracle.steps, passes=4 * oracle.passes)
         starts = oracle.starts * oracle.passes if isinstance(oracle, MultiStart) else 0
         passes = max(4, 2 * starts // dense.STARTS)
         return DenseStart(
@@ -79,3 +92,19 @@ def stronger_multistart(oracle: Oracle) -> MultiStart:
     return MultiStart(
         steps=2 * max(known.steps, plain.steps), polish=2 * max(known.polish, plain.polish), passes=passes
     )
+
+
+def oracle_fingerprint(problem: Problem, oracle: Oracle | None) -> str:
+    """Of its search and the domain's exact one on this problem, or "" if both are the package's own."""
+    if not fingerprints.holds_code(oracle) and problem.domain.exact_oracle is None:
+        return ""
+    return traced("the oracle", "one round", _searches, problem, oracle, jax.random.key(0))[0].fingerprint
+
+
+def _searches(problem: Problem, oracle: Oracle | None, key: Array) -> list[Minimum]:
+    past = History.empty(problem).add(jax.tree.map(jnp.zeros_like, problem.z_shapes))
+    searches = [] if oracle is None else [oracle]
+    if problem.domain.exact_oracle is not None:
+        checks.instance("exact_oracle", problem.domain.exact_oracle, Oracle, "fj.oracles.Linear()")
+        searches.append(Exact())
+    return [search.solve(past, None, key) for search in searches]

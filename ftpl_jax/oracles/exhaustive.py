@@ -12,8 +12,10 @@ from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.pool import grid_points
 from ftpl_jax.oracles.base import Minimum, Oracle
-from ftpl_jax.oracles.descent import finite_or_worst, tilt
+from ftpl_jax.oracles.descent import tilt
 from ftpl_jax.problems.domains import Finite
+
+_ROUNDING_ULPS = 256  # by which two sums of many losses may differ and still tie
 
 
 class Grid(Oracle):
@@ -35,18 +37,37 @@ class Grid(Oracle):
     @jit
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
         domain = objective.domain
-        if isinstance(domain, Finite):
-            points = jnp.asarray(domain.members)
-        else:
+        listed = domain.listed_actions
+        if listed is None:
             points = domain.project(grid_points(jnp.linspace(*domain.bounds, self.points, axis=1)))
-        values = objective.evaluate(points, "values")[0]
-        values = finite_or_worst(
-            values if sigma is None else values - jnp.matmul(sigma, points, precision="highest")
-        )
-        least = values.min()
-        return Minimum.found(
-            domain, points[:, values.argmin()], least, least if isinstance(domain, Finite) else None
-        )
+        else:
+            points = jnp.asarray(listed, float)
+        best = Minimum.among(domain, points, objective.evaluate(points, "values")[0], sigma)
+        return best if listed is None else best._replace(lower_bound=best.value)
+
+
+class Exact(Oracle):
+    """The domain's `exact_oracle`, or else a trial of all its `listed_actions`.
+
+    The value is its own lower bound. That is NaN if a candidate shows the domain's oracle not to be exact.
+    """
+
+    @jit
+    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+        domain = objective.domain
+        if domain.exact_oracle is None:
+            return Grid().solve(objective, sigma, key)
+        action = domain.exact_oracle.solve(objective, sigma, key).point
+        point = domain.flatten(action).astype(float)
+        candidates, sums = objective.candidates()
+        rival = domain.nearest(domain.flatten(Minimum.among(domain, candidates, sums, sigma).point))
+        value, rivals_value = tilt(objective, sigma).probe(jnp.stack([point, rival], 1), "values").values
+        size = jnp.abs(value) + jnp.mean(jnp.abs(sums), where=jnp.isfinite(sums))
+        is_beaten = rivals_value < value - _ROUNDING_ULPS * jnp.finfo(value.dtype).eps * size
+        return Minimum(domain.unflatten(point), value, jnp.where(is_beaten, jnp.nan, value))
+
+    def __str__(self) -> str:
+        return "the domain's exact search"
 
 
 class Linear(Oracle):
@@ -87,6 +108,6 @@ class LossTable(Component):
 
     def optimize(self, ys: PyTree, weights: Array) -> PyTree:
         """Opt(q): the action with the least mean loss, where q puts `weights` on the rows of `ys`."""
-        members = jnp.asarray(self.domain.members).T
-        table = jax.vmap(jax.vmap(self.value, (None, 0)), (0, None))(self.domain.unflatten(members), ys)
-        return self.domain.unflatten(members[finite_or_worst(jnp.sum(table * weights, 1)).argmin()])
+        members = self.domain.listed_actions
+        table = jax.vmap(jax.vmap(self.value, (None, 0)), (0, None))(self.domain.unflatten(members.T), ys)
+        return Minimum.among(self.domain, members, jnp.sum(table * weights, 1)).point

@@ -16,7 +16,6 @@ from ftpl_jax.oracles.descent import FixedStep, StepRule, descend, rounding, til
 from ftpl_jax.oracles.exhaustive import Grid
 from ftpl_jax.oracles.starts import cell_winners, crossed, most_promising
 from ftpl_jax.oracles.steps import OptaxStep, Spectral, polishing_rule
-from ftpl_jax.problems.domains import Finite
 
 _STARTS = 8
 
@@ -80,7 +79,7 @@ class MultiStart(Oracle):
 
     @jit
     def solve_from(self, last: Array, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
-        if isinstance(objective.domain, Finite):
+        if objective.domain.listed_actions is not None:
             return Grid().solve(objective, sigma, key)
 
         def improve(number: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:

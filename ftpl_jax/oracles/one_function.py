@@ -8,19 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from ftpl_jax._core import checks
-from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.components import PyTree, is_foreign
 from ftpl_jax._core.interrupts import interruptible
-from ftpl_jax._jax import fingerprints
 from ftpl_jax.cumulative import History
-from ftpl_jax.oracles.base import Minimum, Oracle, oracle_fingerprint
+from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.branch_and_bound import BranchAndBound, claim_of, trusted_bound
-from ftpl_jax.oracles.exhaustive import Grid
+from ftpl_jax.oracles.difficulty import oracle_fingerprint
+from ftpl_jax.oracles.exhaustive import Exact
 from ftpl_jax.oracles.kernel import Kernel, one_blas_thread
 from ftpl_jax.oracles.least import least_point
 from ftpl_jax.oracles.multistart import MultiStart, Trace
 from ftpl_jax.oracles.proof import Prover, affordable_proof, missing_rule
 from ftpl_jax.oracles.search import Candidates
-from ftpl_jax.problems.domains import Domain, Finite
+from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.losses import OfAction
 from ftpl_jax.problems.problem import Problem
 
@@ -57,8 +57,9 @@ def minimize(
         checks.instance("oracle", oracle, Oracle, "fj.oracles.MultiStart()")
     if lipschitz is not None:
         lipschitz = checks.positive("lipschitz", lipschitz)
-    if oracle is None and isinstance(domain, Finite):
-        oracle = Grid()
+    checks.instance("domain", domain, Domain, "fj.Box(-1, 1, dim=2)")
+    if oracle is None and domain.is_solved_exactly:
+        oracle = Exact()
     objective = _as_objective(fn, domain, oracle, key)
     provers = _provers(objective, oracle, lipschitz)
     if provers and isinstance(oracle, BranchAndBound):
@@ -74,7 +75,7 @@ def minimize(
     value = float(objective.terms.loss(found.point, None))
     if found.lower_bound is None:
         return Minimum(found.point, value)
-    return Minimum(found.point, value, float(trusted_bound(found.lower_bound, value)))
+    return Minimum(found.point, value, float(trusted_bound(domain, found.lower_bound, value)))
 
 
 @interruptible()
@@ -111,7 +112,7 @@ def _provers(objective: History, oracle: Oracle | None, lipschitz: float | None)
         default = None if oracle else affordable_proof(objective, rounds=1).prover
         return [default] if default else []
     by_intervals = stated._with(lipschitz=None, smoothness=None)
-    if domain.dim > _MOST_SLOPES or isinstance(domain, Finite) or missing_rule(objective, by_intervals):
+    if domain.dim > _MOST_SLOPES or domain.is_solved_exactly or missing_rule(objective, by_intervals):
         return [stated]
     return [by_intervals, stated]
 
@@ -145,6 +146,6 @@ def _negligible(objective: History, prover: Prover) -> float:
 
 def _as_objective(fn: Callable[[PyTree], Any], domain: Domain, oracle: Oracle | None, key: int) -> History:
     problem = Problem(OfAction(fn, "fn"), domain, data=np.zeros((1, 0)))
-    if not fingerprints.is_foreign(oracle):  # the user's own is called as it is, and need not be traceable
+    if not is_foreign(oracle):  # the user's own is called as it is, and need not be traceable
         problem = problem._with_code(oracle_fingerprint(problem, oracle))
     return History.empty(problem, _CANDIDATES, checks.whole("key", key, least=0)).add(np.zeros(0))

@@ -18,7 +18,7 @@ from ftpl_jax.oracles.branch_and_bound import Boxes, BranchAndBound, claim_of, h
 from ftpl_jax.oracles.descent import tilt
 from ftpl_jax.oracles.kernel import Tiled
 from ftpl_jax.oracles.secants import fails_for_sum, survey_rounds
-from ftpl_jax.problems.domains import Domain, Finite
+from ftpl_jax.problems.domains import Domain
 
 _MOST_TILES = 8  # of boxes in one step
 _SHARED_TILES = 2  # in one job
@@ -136,8 +136,10 @@ def affordable_proof(
     The constant is used only once it has been checked on the rounds that `sample` gives.
     """
     domain = objective.domain
-    if isinstance(domain, Finite):
-        return Proof(None, "trying every action")
+    if domain.is_solved_exactly:
+        return Proof(
+            None, "trying every action" if domain.exact_oracle is None else "the domain's exact oracle"
+        )
     dimensions, terms = _PER_SEED if per_seed else _ONCE
     if domain.dim > dimensions:
         return Proof(None, f"no proof is tried above dimension {dimensions}" + " for each seed" * per_seed)

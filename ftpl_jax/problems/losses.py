@@ -92,7 +92,12 @@ class Loss(Component):
 
 
 class RoundLoss(Component):
-    """One round's loss f_t, as a function of the action."""
+    """One round's loss f_t, as a function of the action: `round_loss(x)`, which `jax.grad` can take.
+
+    Attributes:
+        loss: The problem's loss. `loss.domain` is the action set.
+        z: The round's data.
+    """
 
     loss: Loss
     z: PyTree

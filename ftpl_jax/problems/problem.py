@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from ftpl_jax._core import checks
-from ftpl_jax._core.components import Component, PyTree, static
+from ftpl_jax._core.components import Component, PyTree, is_foreign, static
 from ftpl_jax._core.interrupts import interruptible
 from ftpl_jax._jax import fingerprints
 from ftpl_jax._jax.tracing import traced
@@ -106,16 +106,20 @@ class Problem(Component):
         """The loss of a round whose data is `z`, as a function of the action."""
         return self.setting.round_loss(z)
 
-    def replace(self, **changes: Any) -> Problem:
-        """A problem with some of the constructor's arguments changed."""
+    def replace(self, **changes: Any) -> Self:
+        """A problem with some of the constructor's arguments changed. New `data` brings its own horizon."""
+        return super().replace(**changes)
+
+    def _arguments(self, changes: dict[str, Any]) -> dict[str, Any]:
         kept: dict[str, Any] = {
             "loss": self.loss.function,
             "domain": self.domain,
             "lipschitz": self.lipschitz,
             "context": self.loss.context,
         }
-        kept |= {} if "data" in changes else {"adversary": self.adversary, "rounds": self.rounds}
-        return Problem(**(kept | changes))
+        if "data" not in changes:
+            kept |= {"adversary": self.adversary, "rounds": self.rounds}
+        return kept
 
     @interruptible()
     def checked(self) -> Self:
@@ -132,9 +136,9 @@ class Problem(Component):
         known = [program.fingerprint, f"{self.adversary.one_sequence}"]
         if type(self.adversary) is not Fixed:  # whose program would only add the horizon
             known.append(source.fingerprint)
-        if fingerprints.is_foreign(self.domain):
+        if is_foreign(self.domain):
             geometry, _ = traced("the domain", "points", _geometry, self.domain, jax.random.key(0))
-            known.append(geometry.fingerprint)
+            known += [geometry.fingerprint, f"{self.domain.is_convex}"]
         if (fingerprint := fingerprints.joined(*known)) != self.loss.fingerprint:
             if not isinstance(self.adversary, Fixed) and adversary()[0] != source:
                 raise _unsteady("the adversary", "draw with jax.random and the key that it is given")
@@ -177,7 +181,7 @@ def _geometry(domain: Domain, key: Array) -> PyTree:
     """Calls all that a user's domain can define."""
     points = domain.sample(key, 2)
     results: list[PyTree] = [points, domain.middle, domain.widths, domain.l1_diameter, domain.reach]
-    results.append(domain.project(points))
+    results += [domain.project(points), domain.listed_actions]
     with suppress(NotImplementedError):  # not every oracle needs these
         results += [domain.furthest(points), domain.bounds]
     with suppress(NotImplementedError):

@@ -1,4 +1,6 @@
-"""The order of a round, for everyone who plays one."""
+"""The order of a round. The simulator, games, and adversaries that run a learner all go through this."""
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -6,34 +8,96 @@ import numpy as np
 from jax import Array, lax
 
 from ftpl_jax._core.components import PyTree
-from ftpl_jax._jax.compiler import tuned_jit
-from ftpl_jax.problems.adversaries import Fixed
-from ftpl_jax.problems.problem import Problem
-from ftpl_jax.runtime.streams import Streams
+from ftpl_jax._jax.compiler import tracing_afresh
+from ftpl_jax.problems.losses import RoundLoss
+from ftpl_jax.problems.setting import Setting
+from ftpl_jax.runtime.streams import observing_key
+
+if TYPE_CHECKING:
+    from ftpl_jax.cumulative import Past
+    from ftpl_jax.learners import Learner
 
 _CHECKPOINTS = 32
+
+
+class Stage(NamedTuple):
+    """A learner between two rounds: its state, the cumulative loss, and how many rounds it has played."""
+
+    state: PyTree
+    past: "Past"
+    t: Array
+
+    @classmethod
+    def first(cls, learner: "Learner", setting: Setting, past: "Past", key: Array) -> Stage:
+        return cls(learner.init(setting, key), past, jnp.int32(0))
+
+
+class Move(NamedTuple):
+    """What a learner's `act` gave."""
+
+    action: PyTree
+    info: PyTree
+
+
+def play_round(learner: "Learner", stage: Stage, round_loss: RoundLoss, key: Array) -> tuple[Stage, Move]:
+    """The learner acts on the past alone, and only then observes the round's loss."""
+    move = begin_round(learner, stage, key)
+    return end_round(learner, stage, move, round_loss, observing_key(key)), move
+
+
+def begin_round(learner: "Learner", stage: Stage, key: Array) -> Move:
+    return Move(*learner.act(stage.state, stage.past, key))
+
+
+def end_round(learner: "Learner", stage: Stage, move: Move, round_loss: RoundLoss, key: Array) -> Stage:
+    state = learner.observe(stage.state, move.action, move.info, round_loss, key)
+    return Stage(state, stage.past.add(round_loss.z), stage.t + 1)
+
+
+def move_shapes(learner: "Learner", setting: Setting) -> Move:
+    """The shapes and types of what the learner's `act` gives."""
+
+    def first_move(setting: Setting, key: Array) -> Move:
+        return begin_round(learner, Stage.first(learner, setting, learner.empty_past(setting), key), key)
+
+    with tracing_afresh():
+        return jax.eval_shape(first_move, setting, jax.random.key(0))
+
+
+class LearnerCopy(NamedTuple):
+    """A learner that an adversary runs.
+
+    An adversary sees its opponent's action a round late, so the copy ends each round when the next begins.
+    """
+
+    learner: "Learner"
+    setting: Setting
+    stage: Stage
+    move: Move  # in the round that it has begun
+
+    @classmethod
+    def first(cls, learner: "Learner", setting: Setting, past: "Past", key: Array) -> LearnerCopy:
+        stage = Stage.first(learner, setting, past, key)
+        shapes = jax.eval_shape(begin_round, learner, stage, key)
+        return cls(
+            learner, setting, stage, Move(setting.domain.centre, jax.tree.map(jnp.zeros_like, shapes.info))
+        )
+
+    def next(self, played: PyTree, z: PyTree, t: Array, key: Array) -> LearnerCopy:
+        """End the round before `t`, as if it had `played` this action against the data `z`, and begin `t`."""
+
+        def ended() -> Stage:
+            move = self.move._replace(action=played)
+            return end_round(self.learner, self.stage, move, self.setting.round_loss(z), observing_key(key))
+
+        stage = lax.cond(t > 0, ended, lambda: self.stage)
+        action, info = begin_round(self.learner, stage, key)
+        domain = self.setting.domain
+        in_real_numbers = domain.unflatten(domain.flatten(action).astype(float))
+        return self._replace(stage=stage, move=Move(in_real_numbers, info))
 
 
 def checkpoints(rounds: int) -> np.ndarray:
     """The numbers of rounds after which the curves are taken, evenly spaced and ending at the horizon."""
     count = min(_CHECKPOINTS, rounds)
     return -(-np.arange(1, count + 1) * rounds // count)
-
-
-def draw_sequence(problem: Problem, key: Array, seed: int | Array) -> PyTree:
-    """The data that a seed meets. An adaptive adversary is shown uniformly random actions."""
-    adversary, domain, streams = problem.adversary, problem.domain, Streams(key, seed)
-
-    def step(state: PyTree, t: Array) -> tuple[PyTree, PyTree]:
-        last_point = jnp.where(t == 0, domain.middle, domain.sample(streams.learner_act(t), 1)[:, 0])
-        return adversary.step(state, domain.unflatten(last_point), t, streams.adversary_step(t))
-
-    state = adversary.init(problem.setting, None, streams.adversary_init)
-    return lax.scan(step, state, jnp.arange(problem.rounds))[1]
-
-
-def drawn_rows(problem: Problem, key: Array, seed: int = 0) -> PyTree:
-    """`draw_sequence` for the host. Data that was given needs no program."""
-    if type(problem.adversary) is Fixed:
-        return problem.adversary.data
-    return jax.device_get(tuned_jit(draw_sequence, jax.default_backend())(problem, key, seed))

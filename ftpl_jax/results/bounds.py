@@ -1,4 +1,4 @@
-"""Which of `theory`'s bounds apply to a stored result."""
+"""The bounds of a stored result: those of the analysis that its learner named, and the learner's own."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -12,8 +12,6 @@ from ftpl_jax.results.audit import Audit
 
 Curves = dict[str, np.ndarray]
 
-_DETERMINISTIC = ("FTL", "FTRL", "OGD", "OMD", "OptimisticOGD")
-
 
 def bounds(
     settings: Mapping[str, Any], checkpoints: np.ndarray, audit: Audit | None, lipschitz: float | None = None
@@ -25,9 +23,24 @@ def bounds(
     """
     if "widths" not in settings:
         raise ValueError("this result was stored without its domain, which the bounds need; run it again")
-    run = _Run(settings, np.asarray(checkpoints), lipschitz)
-    curves = run.upper(audit) | run.worst_case()
-    return {label + ", L estimated" * run.estimated: curve for label, curve in curves.items()}
+    stated = _Bounds(settings, np.asarray(checkpoints), lipschitz)
+    own = {label: np.asarray(curve) for label, curve in settings.get("regret_bounds", {}).items()}
+    if own and lipschitz is None and "lipschitz" not in settings:
+        return own
+    curves = {label + stated.condition: curve for label, curve in stated.upper(audit).items()}
+    curves |= stated.worst_case()
+    # The learner's own were computed in the run, with the L that it had.
+    return _marked(own, _is_estimated(settings)) | _marked(
+        curves, lipschitz is None and _is_estimated(settings)
+    )
+
+
+def _is_estimated(settings: Mapping[str, Any]) -> bool:
+    return settings.get("lipschitz_source", "given") != "given"
+
+
+def _marked(curves: Curves, estimated: bool) -> Curves:
+    return {f"{label}, L estimated": curve for label, curve in curves.items()} if estimated else curves
 
 
 def worth_drawing(curves: Curves, settings: Mapping[str, Any], checkpoints: np.ndarray) -> Curves:
@@ -52,15 +65,15 @@ def _loss_range(settings: Mapping[str, Any]) -> float:
     return min((size for size in ranges if size is not None and size > 0), default=np.inf)
 
 
-class _Run:
+class _Bounds:
     def __init__(self, settings: Mapping[str, Any], checkpoints: np.ndarray, lipschitz: float | None) -> None:
-        self.settings, self.checkpoints, self.learner = settings, checkpoints, settings["learner"]
-        self.dim, self.domain = settings["dim"], settings["domain"]
+        self.settings, self.checkpoints, self.analysis = settings, checkpoints, settings["analysed_as"]
+        self.dim, self.geometry = settings["dim"], settings["geometry"]
         self.widths = np.broadcast_to(np.asarray(settings["widths"], float), self.dim)
+        self.condition = settings.get("analysis_condition", "")
         given = lipschitz is not None
         self._lipschitz = checks.positive("lipschitz", lipschitz) if given else settings.get("lipschitz")
         self._slopes = 1.0 if given else np.asarray(settings.get("slopes", 1.0))
-        self.estimated = not given and settings.get("lipschitz_source", "given") != "given"
 
     @property
     def lipschitz(self) -> float:
@@ -74,11 +87,11 @@ class _Run:
     def upper(self, audit: Audit | None) -> Curves:
         settings = self.settings
         safe = settings.get("resample", True) or not settings["adaptive"]
-        if not (self.learner in ("FTPL", "OFTPL", "Hedge") and settings["constant_rate"] and safe):
+        if not (self.analysis in ("FTPL", "OFTPL", "Hedge") and settings.get("constant_rate") and safe):
             return {}
-        if self.learner == "Hedge" or (self.learner, settings["noise"]) == ("FTPL", "Gumbel"):
+        if self.analysis == "Hedge" or (self.analysis, settings["noise"]) == ("FTPL", "Gumbel"):
             return self._hedge()
-        if self.learner == "OFTPL" and not settings["guess_averages_losses"]:
+        if self.analysis == "OFTPL" and not settings["guess_averages_losses"]:
             return {}  # nothing bounds the guess's error
         if "density" not in settings or "reach" not in settings:
             return {}
@@ -92,17 +105,17 @@ class _Run:
 
     def worst_case(self) -> Curves:
         curves = {}
-        if self.domain == "Box":
+        if self.geometry == "Box":
             signs = theory.random_signs_regret(self.checkpoints, self.dim, self.widths.mean(), self.lipschitz)
             curves["worst case for any learner"] = signs
-        if self.learner in _DETERMINISTIC and self.domain in ("Ball", "Box", "Simplex"):
+        if self.analysis == "deterministic" and self.geometry in ("Ball", "Box", "Simplex"):
             tents = theory.deterministic_lower_bound(self.checkpoints, self.widths.max(), self.lipschitz)
-            curves["worst case for a deterministic learner"] = tents
+            curves["worst case for a deterministic learner" + self.condition] = tents
         return curves
 
     def _perturbed(self, gaps: np.ndarray, alpha: float, beta: float) -> Curves:
         settings, eta, lipschitz = self.settings, self.settings["eta"], self.lipschitz
-        guess_errors = 2 * lipschitz if self.learner == "OFTPL" else None
+        guess_errors = 2 * lipschitz if self.analysis == "OFTPL" else None
         derived = partial(
             theory.derived_bound,
             eta=eta,
@@ -123,7 +136,7 @@ class _Run:
                 guess_errors=guess_errors,
             )
             curves["bound for a finite set"] = self._curve_with_gaps(finite, gaps)
-        if (self.learner, settings["noise"]) == ("FTPL", "Exponential") and np.ndim(eta) == 0:
+        if (self.analysis, settings["noise"]) == ("FTPL", "Exponential") and np.ndim(eta) == 0:
             curves["Suggala and Netrapalli's bound"] = self._curve(
                 lambda t: theory.sn_bound(t, eta, self.dim, self.widths.max(), lipschitz, alpha, beta)
             )
@@ -132,12 +145,12 @@ class _Run:
     def _hedge(self) -> Curves:
         settings, eta = self.settings, self.settings["eta"]
         loss_range = settings.get("loss_range") or self.lipschitz * settings["l1_diameter"]
-        if self.domain == "Finite":
+        if "actions" in settings:
             finite = partial(
                 theory.finite_hedge_bound, eta=eta, actions=settings["actions"], loss_range=loss_range
             )
             return {"Hedge's bound": self._curve(finite)}
-        if self.domain != "Box":
+        if self.geometry != "Box":
             return {}
         side = settings.get("grid_side", np.inf)
         curve = theory.hedge_bound(

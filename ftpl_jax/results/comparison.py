@@ -10,7 +10,7 @@ from ftpl_jax.results import plots, storage
 from ftpl_jax.results.bounds import worth_drawing
 from ftpl_jax.results.display import as_html, as_table
 from ftpl_jax.results.estimate import Estimate
-from ftpl_jax.results.result import Result
+from ftpl_jax.results.result import Result, plot_measure, totals_table, with_measures
 from ftpl_jax.results.strata import Strata
 
 if TYPE_CHECKING:
@@ -59,8 +59,20 @@ class Comparison(Mapping[str, Result]):
             return paired
         return paired._replace(low=paired.low - (other.bracket or 0), high=paired.high + (one.bracket or 0))
 
-    def plot(self, ax: "Axes | None" = None, *, average: bool = False, bounds: bool = False) -> "Axes":
-        """Draw every learner's regret curve, R or R / t, with its interval, and on request its bounds."""
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        average: bool = False,
+        bounds: bool = False,
+        measure: str | None = None,
+    ) -> "Axes":
+        """Draw every learner's regret curve, R or R / t, with its interval, and on request its bounds.
+
+        With the name of a `measure`, that is drawn in place of the regret.
+        """
+        if measure is not None:
+            return plot_measure(self, measure, ax, average, bounds)
         ax = plots.regret_curves({name: (r.checkpoints, r.curve) for name, r in self.items()}, ax, average)
         for name, result in self.items() if bounds else ():
             curves = {
@@ -102,13 +114,17 @@ class Comparison(Mapping[str, Result]):
     def _row(self, name: str) -> dict[str, Any]:
         result = self[name]
         regret = dict(zip(("regret", "stderr", "low", "high"), result.regret, strict=True))
-        return regret | {"total_loss": result.total_loss.mean, "rounds": result.rounds, "seeds": result.seeds}
+        sizes = {"total_loss": result.total_loss.mean, "rounds": result.rounds, "seeds": result.seeds}
+        return with_measures(regret | sizes, result.totals)
 
     def _table(self) -> list[tuple[str, ...]]:
-        return [("name", "regret (95% interval)", "regret / T", "total loss", "method")] + [
-            (name, str(r.regret), str(r.average_regret), str(r.total_loss), r.settings.get("method", "seeds"))
-            for name, r in self.items()
-        ]
+        rows = [("name", "regret (95% interval)", "regret / T", "total loss", "method")]
+        for name, result in self.items():
+            method = result.settings.get("method", "seeds")
+            rows.append(
+                (name, str(result.regret), str(result.average_regret), str(result.total_loss), method)
+            )
+        return [(*row, *totals) for row, totals in zip(rows, totals_table(list(self.values())), strict=True)]
 
     def _notes(self) -> str:
         weakest = max(self.values(), key=lambda result: np.inf if result.bracket is None else result.bracket)

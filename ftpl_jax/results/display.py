@@ -1,19 +1,33 @@
 """Tables and numbers as text, for terminals and notebooks."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from html import escape
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 
+class Summarised(ABC):
+    """Prints as a heading over labelled lines, and shows as a table in a notebook."""
+
+    @abstractmethod
+    def _summary(self) -> tuple[str, list[tuple[str, str]]]:
+        """The heading, and each line's label and text."""
+
+    def __repr__(self) -> str:
+        heading, rows = self._summary()
+        return "\n".join([heading, *(f"  {label:13} {text}" for label, text in rows)])
+
+    def _repr_html_(self) -> str:
+        heading, rows = self._summary()
+        return as_html(rows, caption=heading)
+
+
 def as_table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("   ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
-
-
-def as_fields(heading: str, rows: Sequence[tuple[str, str]]) -> str:
-    return "\n".join([heading, *(f"  {label:14}{text}" for label, text in rows)])
 
 
 def as_html(rows: Sequence[Sequence[str]], caption: str = "", header: bool = False) -> str:
@@ -35,3 +49,13 @@ def as_numbers(values: ArrayLike) -> str:
     array = np.asarray(values)
     shown = ", ".join(f"{entry:.4g}" for entry in array.flat[:6]) + ", ..." * (array.size > 6)
     return f"[{shown}]" if array.ndim else shown
+
+
+def with_columns(columns: dict[str, Any], more: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    """A row with `more` columns, which the user has named. A name that is taken gets the `prefix`."""
+    row = dict(columns)
+    for name, value in more.items():
+        while name in row:
+            name = prefix + name
+        row[name] = value
+    return row

@@ -64,3 +64,19 @@ class Estimate(NamedTuple):
         if min(below, above) >= 0.9 * half:
             return f"{self.mean:{style}} ± {half:{style}}"
         return f"{self.mean:{style}} ({self.low:{style}} to {self.high:{style}})"
+
+
+class Measured(NamedTuple):
+    """One of a run's measures.
+
+    Attributes:
+        sums: Each seed's sum, `[seeds, checkpoints]`.
+        margins: How much further than Student's the interval goes below and above, `[2, checkpoints]`.
+    """
+
+    sums: np.ndarray
+    margins: np.ndarray
+
+    @property
+    def curve(self) -> Estimate:
+        return Estimate.of(self.sums).widened(*self.margins)

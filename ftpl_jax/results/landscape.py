@@ -4,25 +4,22 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree
-from ftpl_jax._jax.compiler import jit
-from ftpl_jax.problems.domains import Domain, Finite
+from ftpl_jax.cumulative.landscape import replayed
+from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.problem import Problem
-from ftpl_jax.problems.rounds import checkpoints, draw_sequence
+from ftpl_jax.problems.rounds import checkpoints
 from ftpl_jax.results import plots
-from ftpl_jax.runtime.streams import root_key
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ftpl_jax.results.result import Result
+from ftpl_jax.cumulative.landscape import excess_on_grid, grid_lines
 
-_SIDE = {1: 513, 2: 129}  # of the grid that the loss is drawn on
 _CELLS = {1: 40, 2: 24}  # a side, for counting actions
 _LARGEST_DOT = {1: 90, 2: 250}  # in square points
 _PANELS, _MOST_SEQUENCES = 3, 16
@@ -50,10 +47,8 @@ def plot_landscape(result: "Result", problem: Problem, ax: Any, at: Sequence[int
 def _sequences(result: "Result", problem: Problem, actions: np.ndarray) -> PyTree:
     """The data that the first seeds met. A result holds no problem, so seed 0's loss is checked again."""
     if actions.shape[1:] == (problem.rounds, problem.domain.dim):
-        seeds = jnp.arange(1 if problem.adversary.one_sequence else min(result.seeds, _MOST_SEQUENCES))
-        sequences = jax.vmap(draw_sequence, (None, None, 0))(problem, root_key(result.settings["key"]), seeds)
-        first = jax.tree.map(lambda leaf: leaf[0], sequences)
-        losses = np.asarray(jax.vmap(problem.loss.at_vector)(actions[0], first), float)
+        seeds = 1 if problem.adversary.one_sequence else min(result.seeds, _MOST_SEQUENCES)
+        sequences, losses = replayed(problem, result.settings["key"], seeds, actions[0])
         errors = losses.cumsum()[result.checkpoints - 1] - result.losses[0]
         if np.abs(errors).max() <= 1e-4 * np.abs(losses).sum():
             return sequences
@@ -61,9 +56,9 @@ def _sequences(result: "Result", problem: Problem, actions: np.ndarray) -> PyTre
 
 
 def _over_time(problem: Problem, sequences: PyTree, actions: np.ndarray, ax: "Axes") -> "Axes":
-    rounds, (line,) = problem.rounds, _lines(problem.domain)
+    rounds, (line,) = problem.rounds, grid_lines(problem.domain)
     marks = np.unique(np.linspace(0, rounds, 257).round().astype(int))
-    excess, best = _excess(problem, sequences, marks)
+    excess, best = excess_on_grid(problem, sequences, marks)
     shading = _shade(ax, marks, line, excess.T, excess.max())
     ends = checkpoints(rounds)
     dots = [
@@ -93,8 +88,8 @@ def _snapshots(
     panels = [plots.axes(panel) for panel in np.ravel(ax)]
     if len(panels) != len(wanted):
         raise ValueError(f"`at` lists {len(wanted)} rounds, and `ax` has {len(panels)} axes")
-    (across, up), (marks, order) = _lines(problem.domain), np.unique(wanted, return_inverse=True)
-    excess, best = _excess(problem, sequences, marks)
+    (across, up), (marks, order) = grid_lines(problem.domain), np.unique(wanted, return_inverse=True)
+    excess, best = excess_on_grid(problem, sequences, marks)
     # Over t, so that one scale suits early and late rounds.
     excess = (excess / marks[:, None])[order].reshape(-1, len(up), len(across))
     dots = [_gathered(actions[:, t - 1], problem.domain) for t in wanted]
@@ -112,40 +107,9 @@ def _snapshots(
     return ax
 
 
-def _lines(domain: Domain) -> np.ndarray:
-    """The grid's values in each coordinate."""
-    low, high = np.asarray(domain.bounds, float)
-    margin = 0.5 * (low == high)
-    return np.linspace(low - margin, high + margin, _SIDE[domain.dim], axis=1)
-
-
-def _excess(problem: Problem, sequences: PyTree, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """F_t - min F_t on the grid, `[marks, points]`, masked outside the domain; and the best actions."""
-    domain, lines = problem.domain, _lines(problem.domain)
-    grid = np.reshape(np.meshgrid(*lines), (domain.dim, -1))
-    points = domain.project(jnp.asarray(grid))  # outside the domain the loss need not exist
-    parts = _between(problem, sequences, points, marks)
-    # A finite set has no inside, so each action colours the places nearest to it.
-    outside = (np.abs(points - grid) > np.diff(lines[:, :2])).any(0) & (not isinstance(domain, Finite))
-    totals = np.ma.masked_invalid(np.where(outside, np.nan, np.asarray(parts, float).cumsum(0)))
-    return totals - totals.min(1, keepdims=True), np.asarray(points).T[totals.argmin(1)]
-
-
-@jit
-def _between(problem: Problem, sequences: PyTree, points: Array, marks: Any) -> Array:
-    """The loss of the rounds from each mark to the next, as a mean over the sequences."""
-    table = jax.vmap(jax.vmap(problem.loss.at_vector, (1, None)), (None, 0))
-
-    def add(t: Array, parts: Array) -> Array:
-        values = table(points, jax.tree.map(lambda leaf: leaf[:, t], sequences))
-        return parts.at[jnp.sum(marks <= t)].add(values.mean(0))
-
-    return lax.fori_loop(0, marks[-1], add, jnp.zeros((len(marks), points.shape[1])))
-
-
 def _gathered(points: np.ndarray, domain: Domain) -> tuple[np.ndarray, np.ndarray]:
     """For each cell that holds any of these rows: their mean, as a column, and their share."""
-    edges = [np.linspace(line[0], line[-1], _CELLS[domain.dim] + 1)[1:-1] for line in _lines(domain)]
+    edges = [np.linspace(line[0], line[-1], _CELLS[domain.dim] + 1)[1:-1] for line in grid_lines(domain)]
     cells = np.ravel_multi_index(
         tuple(map(np.digitize, points.T, edges, strict=True)), [_CELLS[domain.dim]] * domain.dim
     )

@@ -23,6 +23,7 @@ def regret_curves(
     ax: "Axes | None",
     average: bool,
     spread: np.ndarray | None = None,
+    quantity: str = "regret",
 ) -> "Axes":
     """Draw each curve with its interval. `spread` holds a lone curve's 5% and 95% quantiles over seeds."""
     ax = axes(ax)
@@ -33,7 +34,9 @@ def regret_curves(
         band(scale * curve.low, scale * curve.high, alpha=0.35)
         if spread is not None:
             band(*scale * spread, alpha=0.12, label="middle 90% of seeds")
-    ax.set(xlabel="round t", ylabel=f"expected regret{' / t' if average else ''}, with 95% interval")
+    ax.set(
+        xlabel="round t", ylabel=f"expected {literal(quantity)}{' / t' if average else ''}, with 95% interval"
+    )
     if ax.get_xscale() == "linear":
         ax.set_xlim(0, max(np.asarray(line.get_xdata()).max() for line in ax.lines))
     return _with_legend(ax)

@@ -1,7 +1,7 @@
 """What a simulation found."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,13 +10,14 @@ import jax
 import numpy as np
 
 from ftpl_jax._core import checks
+from ftpl_jax._core.actions import flattened
 from ftpl_jax._core.components import PyTree
 from ftpl_jax.oracles import Minimum
 from ftpl_jax.problems.problem import Problem
 from ftpl_jax.results import display, landscape, plots, storage
 from ftpl_jax.results.audit import Audit
 from ftpl_jax.results.bounds import bounds, worth_drawing
-from ftpl_jax.results.estimate import Estimate
+from ftpl_jax.results.estimate import Estimate, Measured
 from ftpl_jax.results.strata import Strata
 
 if TYPE_CHECKING:
@@ -24,11 +25,13 @@ if TYPE_CHECKING:
     import xarray
     from matplotlib.axes import Axes
 
+CHANGING_REGRETS = ("switching_regret", "dynamic_regret")
+_MEASURE_PREFIX = "measure_"  # for a column whose name is taken
 _SHOWN = ("restart", "guess", "noise", "mirror", "sampler", "oracle", "rounding")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(display.Summarised):
     """One learner's run over many seeds. Regret is against the sequence that each seed really met.
 
     Attributes:
@@ -46,8 +49,9 @@ class Result:
         switching_losses: With `switches=k`, the least total loss found with at most 0, 1, ..., k changes,
             and no further than T - 1.
         sampler_shifts: Hedge's cumulative loss less an independent sampler's, `[replicates, checkpoints]`.
-        margins: How much further the interval reaches below and above, `[2, checkpoints]`, for what no
+        margins: How much further the interval goes below and above, `[2, checkpoints]`, for what no
             sampling shows: rounding, and outcomes too rare for any seed.
+        measured: With `measures=`, by name: each seed's `sums` at the checkpoints, and the `margins`.
 
     Where seeds have their own sequences, what concerns the comparators gets a leading seed axis.
     """
@@ -66,6 +70,7 @@ class Result:
     switching_losses: Any = None
     sampler_shifts: np.ndarray | None = None
     margins: np.ndarray | None = None
+    measured: dict[str, Measured] = field(default_factory=dict)
 
     @property
     def seeds(self) -> int:
@@ -123,6 +128,19 @@ class Result:
         curve.high[-1] += self.bracket or 0
         return curve
 
+    @cached_property
+    def measures(self) -> dict[str, Estimate]:
+        """With `measures=`, by name: each one's expected sum at the checkpoints, with its interval."""
+        return {name: measured.curve for name, measured in self.measured.items()}
+
+    @property
+    def totals(self) -> dict[str, Estimate]:
+        """All that was measured beside the regret, at T, by name. Tables have a column for each."""
+        totals = {}
+        if self.dynamic_loss is not None:
+            totals = dict(zip(CHANGING_REGRETS, (self.switching_regret(), self.dynamic_regret), strict=True))
+        return totals | {name: curve.last for name, curve in self.measures.items()}
+
     @property
     def bracket(self) -> float | None:
         """The most that the comparator's mean loss can exceed the minimum by, or None if unproved."""
@@ -162,11 +180,21 @@ class Result:
         """
         return bounds(self.settings, self.checkpoints, self.audit, lipschitz)
 
-    def plot(self, ax: "Axes | None" = None, *, average: bool = False, bounds: bool = False) -> "Axes":
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        average: bool = False,
+        bounds: bool = False,
+        measure: str | None = None,
+    ) -> "Axes":
         """Draw the regret curve, R or R / t, with its interval and the spread of the seeds.
 
-        With `bounds=True` the axes are logarithmic, and the bounds that apply are drawn too.
+        With `bounds=True` the axes are logarithmic, and the bounds that apply are drawn too. With the
+        name of a `measure`, that is drawn in place of the regret.
         """
+        if measure is not None:
+            return plot_measure({self.name: self}, measure, ax, average, bounds)
         spread = np.quantile(self.losses - self.best_losses, (0.05, 0.95), axis=0)
         ax = plots.regret_curves({self.name: (self.checkpoints, self.curve)}, ax, average, spread)
         if not bounds:
@@ -200,45 +228,53 @@ class Result:
         return storage.as_dataset(vars(self)).assign({name: ("round", part) for name, part in curve.items()})
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """The regret curve: a row for each checkpoint, with `regret`, `stderr`, `low` and `high`."""
-        return self.to_xarray()[["regret", "stderr", "low", "high"]].to_dataframe()
+        """The regret curve: a row for each checkpoint, with `regret`, `stderr`, `low` and `high`.
 
-    def __repr__(self) -> str:
-        return display.as_fields(*self._summary())
-
-    def _repr_html_(self) -> str:
-        heading, rows = self._summary()
-        return display.as_html(rows, caption=heading)
+        A measure adds the columns `NAME`, `NAME_low` and `NAME_high`.
+        """
+        frame = self.to_xarray()[["regret", "stderr", "low", "high"]].to_dataframe()
+        return type(frame)(with_measures(dict(frame), self.measures))
 
     def _summary(self) -> tuple[str, list[tuple[str, str]]]:
-        low, median, high = self.quantiles((0.05, 0.5, 0.95))
-        rows, settings = {"regret": f"{self.regret}  (95% interval)"}, self.settings
-        rows |= {"regret / T": str(self.average_regret), "total loss": str(self.total_loss)}
+        rows = [
+            ("regret", f"{self.regret}  (95% interval)"),
+            ("regret / T", str(self.average_regret)),
+            ("total loss", str(self.total_loss)),
+        ]
         if self.dynamic_loss is not None:
-            rows["switching"] = (
-                f"regret {self.switching_regret()} with {self.switching_losses.shape[-1] - 1} switches"
-            )
-            rows["dynamic"] = f"regret {self.dynamic_regret}"
-            if settings.get("domain") != "Finite":
-                rows[" "] = "both against the best actions found, not proved: the true regrets may be higher"
-        rows["single seeds"] = f"regret {low:.4g} (5%), {median:.4g} (median), {high:.4g} (95%)"
-        rows |= {"comparator": self._comparator_text(), "": self.proof}
+            switches = self.switching_losses.shape[-1] - 1
+            rows.append(("switching", f"regret {self.switching_regret()} with {switches} switches"))
+            rows.append(("dynamic", f"regret {self.dynamic_regret}"))
+            if "actions" not in self.settings:
+                rows.append(
+                    ("", "both against the best actions found, not proved: the true regrets may be higher")
+                )
+        rows += [(name, str(curve.last)) for name, curve in self.measures.items()]
+        low, median, high = self.quantiles((0.05, 0.5, 0.95))
+        rows.append(("single seeds", f"regret {low:.4g} (5%), {median:.4g} (median), {high:.4g} (95%)"))
+        rows += [("comparator", self._comparator_text()), ("", self.proof), *self._settings_text().items()]
+        return f"{self.name}: {self.rounds:,} rounds, {self.seeds:,} seeds", rows
+
+    def _settings_text(self) -> dict[str, str]:
+        settings = self.settings
+        rows = {}
         for label, name in (("eta", "eta"), ("L", "lipschitz")):
             if name in settings:
-                rows[label] = (
-                    f"{display.as_numbers(settings[name])}, {settings.get(f'{name}_source', 'given')}"
-                )
+                source = settings.get(f"{name}_source", "given")
+                rows[label] = f"{display.as_numbers(settings[name])}, {source}"
         rows |= {name: str(settings[name]) for name in _SHOWN if name in settings}
         if "resample" in settings:
             rows["noise"] += ", fresh each round" if settings["resample"] else ", drawn once"
         if self.audit is not None:
-            rows["oracle"] += f", {settings['oracle_source']}"
+            rows["oracle"] = f"{settings.get('oracle', 'not described')}, {settings['oracle_source']}"
             rows["audit"] = str(self.audit)
         if self.sampler_shifts is not None:
             rows["audit"] = f"beside an independent sampler, total loss shifted by {self.oracle_bias()}"
+        if "audited" in settings:
+            rows["audited"] = settings["audited"]
         if "method_detail" in settings:
             rows["method"] = settings["method_detail"]
-        return f"{self.name}: {self.rounds:,} rounds, {self.seeds:,} seeds", list(rows.items())
+        return rows
 
     def _loss_less(self, least: np.ndarray) -> Estimate:
         if self.strata is None:
@@ -269,5 +305,43 @@ class Result:
         point, value, _ = self.comparator
         if np.ndim(value):
             return f"one per seed, with total loss {Estimate.of(value)}"
-        vector = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(point)])
-        return f"total loss {value:.7g} at {display.as_numbers(vector)}"
+        return f"total loss {value:.7g} at {display.as_numbers(flattened(point))}"
+
+
+def with_measures(columns: dict[str, Any], measures: Mapping[str, Estimate]) -> dict[str, Any]:
+    """A table's `columns`, and three more for each measure."""
+    for name, estimate in measures.items():
+        own = {name: estimate.mean, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+        if columns.keys() & own.keys():
+            own = {_MEASURE_PREFIX + column: value for column, value in own.items()}
+        columns = display.with_columns(columns, own, _MEASURE_PREFIX)
+    return columns
+
+
+def totals_table(results: Sequence[Result]) -> list[list[str]]:
+    """A header, and a row for each result, with a column for each of the `totals` that any has."""
+    totals = [result.totals for result in results]
+    names = list(dict.fromkeys(name for own in totals for name in own))
+    header = [name.replace("_", " ") if name in CHANGING_REGRETS else name for name in names]
+    return [header, *([str(own.get(name, "")) for name in names] for own in totals)]
+
+
+def plot_measure(
+    results: Mapping[str, Result],
+    measure: str,
+    ax: "Axes | None",
+    average: bool = False,
+    bounds: bool = False,
+) -> "Axes":
+    """The curve of each of the results that has this measure."""
+    if bounds:
+        raise ValueError("the bounds are on the regret, so give bounds or measure, not both")
+    curves = {
+        name: (result.checkpoints, result.measures[measure])
+        for name, result in results.items()
+        if measure in result.measures
+    }
+    if not curves:
+        known = list(dict.fromkeys(name for result in results.values() for name in result.measures))
+        raise KeyError(f"{measure!r} is not among the measures: {known}")
+    return plots.regret_curves(curves, ax, average, quantity=measure)

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
+from ftpl_jax._core.actions import flattened, split_into
 from ftpl_jax._core.components import PyTree
 from ftpl_jax._core.files import remove_abandoned_drafts
 from ftpl_jax.results.audit import Audit
+from ftpl_jax.results.estimate import Estimate, Measured
 from ftpl_jax.results.netcdf import read_netcdf, write_netcdf
 from ftpl_jax.results.strata import Strata
 
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
 FORMAT = 1
 _OPTIONAL = {"lower_bound": (), "dynamic_loss": (), "switching_losses": ("switches",)}
 _ALONG_ROUNDS = {"sampler_shifts": "sampler_replicate", "margins": "side"}
+_ANALYSES_BY_CLASS = {"FTPL": "FTPL", "OFTPL": "OFTPL", "Hedge": "Hedge"} | dict.fromkeys(
+    ("FTL", "FTRL", "OGD", "OMD", "OptimisticOGD"), "deterministic"
+)
 
 Fields = dict[str, Any]  # of a `Result`
 
@@ -59,10 +64,10 @@ def as_dataset(fields: Mapping[str, Any]) -> "xarray.Dataset":
     variables = {
         "loss": (("seed", "round"), fields["losses"]),
         "best_loss": ((*per_seed, "round"), fields["best_losses"]),
-        "best_action": ((*per_seed, "coordinate"), _flat(fields["best_action"], len(per_seed))),
+        "best_action": ((*per_seed, "coordinate"), flattened(fields["best_action"], len(per_seed))),
     }
     if fields["actions"] is not None:
-        variables["action"] = (("seed", "t", "coordinate"), _flat(fields["actions"], 2))
+        variables["action"] = (("seed", "t", "coordinate"), flattened(fields["actions"], 2))
     for name, dimensions in _OPTIONAL.items():
         if fields[name] is not None:
             variables[name] = (*per_seed, *dimensions), np.asarray(fields[name])
@@ -77,10 +82,24 @@ def as_dataset(fields: Mapping[str, Any]) -> "xarray.Dataset":
             ("level", "round", "replicate") if values.ndim == 3 else ("round",),
             values,
         )
+    coordinates = {"round": fields["checkpoints"]}
+    if measured := fields["measured"]:
+        coordinates["measure"] = np.array(list(measured), object)
+        variables["measure_sums"] = (
+            ("measure", "seed", "round"),
+            np.stack([each.sums for each in measured.values()]),
+        )
+        variables["measure_margins"] = (
+            ("measure", "side", "round"),
+            np.stack([each.margins for each in measured.values()]),
+        )
+        curves = np.array([each.curve for each in measured.values()])
+        for number, part in enumerate(Estimate._fields):
+            variables[f"measure_{part}"] = ("measure", "round"), curves[:, number]
     layout = _layout(fields["best_action"], len(per_seed))
     description = _as_json({"name": fields["name"], "settings": fields["settings"], "layout": layout})
     attributes = {"ftpl_jax_format": FORMAT, "description": description}
-    return xarray.Dataset(variables, {"round": fields["checkpoints"]}, attributes)
+    return xarray.Dataset(variables, coordinates, attributes)
 
 
 def read(path: Path) -> Fields | Collection:
@@ -124,7 +143,11 @@ def _fields(stored: "xarray.Dataset") -> Fields:
         "losses": arrays["loss"],
         "best_losses": arrays["best_loss"],
         "best_action": _unflat(layout, arrays["best_action"]),
-        "settings": description["settings"],
+        "settings": _upgraded(description["settings"]),
+        "measured": {
+            str(name): Measured(arrays["measure_sums"][number], arrays["measure_margins"][number])
+            for number, name in enumerate(arrays.get("measure", ()))
+        },
         **{name: arrays.get(name) for name in (*_OPTIONAL, *_ALONG_ROUNDS)},
         "strata": Strata(**strata) if strata else None,
         "audit": Audit(**audit) if audit else None,
@@ -132,10 +155,14 @@ def _fields(stored: "xarray.Dataset") -> Fields:
     }
 
 
-def _flat(actions: PyTree, batch_axes: int) -> np.ndarray:
-    return np.concatenate(
-        [leaf.reshape(*leaf.shape[:batch_axes], -1) for leaf in jax.tree.leaves(actions)], -1
-    )
+def _upgraded(settings: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.1.0 stored only the names of the classes, and chose the bounds by those."""
+    if "analysed_as" in settings or "domain" not in settings:
+        return settings
+    return settings | {
+        "analysed_as": _ANALYSES_BY_CLASS.get(settings["learner"]),
+        "geometry": settings["domain"],
+    }
 
 
 def _layout(action: PyTree, batch_axes: int) -> list[tuple[str, tuple[int, ...]]]:
@@ -149,10 +176,6 @@ def _layout(action: PyTree, batch_axes: int) -> list[tuple[str, tuple[int, ...]]
 
 def _unflat(layout: list[tuple[str, list[int]]], flat: np.ndarray) -> PyTree:
     """An array action comes back as it was, and any other pytree as a dict by path."""
-    ends = np.cumsum([np.prod(shape, dtype=int) for _, shape in layout])
-    parts = np.split(flat, ends[:-1], axis=-1)
-    leaves = {
-        name: part.reshape((*flat.shape[:-1], *shape))
-        for (name, shape), part in zip(layout, parts, strict=True)
-    }
+    paths, shapes = zip(*layout, strict=True)
+    leaves = dict(zip(paths, split_into(shapes, flat), strict=True))
     return leaves.get("", leaves)

@@ -9,6 +9,7 @@ from ftpl_jax.results.comparison import Comparison
 from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.exponent import fit_exponent
 from ftpl_jax.results.result import Result
+from ftpl_jax.results.stamps import cell_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +44,7 @@ class Sweep(Comparison):
         series: dict[str, list[tuple[Any, Estimate]]] = {}
         for name, cell in self.settings.items():
             if setting in cell:
-                others = cell_name({key: value for key, value in cell.items() if key != setting})
+                others = name_of({key: value for key, value in cell.items() if key != setting})
                 value = cell[setting] if isinstance(cell[setting], Real) else _shown(cell[setting])
                 series.setdefault(others, []).append((value, self[name].regret))
         if not series:
@@ -73,8 +74,8 @@ class Sweep(Comparison):
         return dict(self.settings[name]) | super()._row(name)
 
 
-def cell_name(cell: Settings) -> str:
-    return ", ".join(f"{name}={_shown(value)}" for name, value in cell.items())
+def name_of(cell: Settings) -> str:
+    return cell_name("", {name: _shown(value) for name, value in cell.items()})
 
 
 def _shown(value: Any) -> str:

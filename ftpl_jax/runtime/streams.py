@@ -11,6 +11,7 @@ from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component
 
 _LEARNER, _ADVERSARY, _PILOT, _DRAWS = range(4)
+_OBSERVING = 2**32 - 2  # far from the small numbers that a learner's own splits and folds use
 
 
 def root_key(key: int | Array) -> Array:
@@ -35,6 +36,11 @@ def pilot_key(key: Array) -> Array:
 def draw_key(key: Array, purpose: int) -> Array:
     """A key for the methods that visit rounds on their own, independent of every seed's streams."""
     return fold_in(fold_in(key, _DRAWS), purpose)
+
+
+def observing_key(acting_key: Array) -> Array:
+    """The key of a learner's `observe`, from that of its `act` in the same round."""
+    return fold_in(acting_key, _OBSERVING)
 
 
 def numpy_generator(key: Array, *purpose: int) -> np.random.Generator:
@@ -74,6 +80,9 @@ class Streams(Component):
 
     def learner_act(self, t: int | Array) -> Array:
         return fold_in(self.learner, t + 1)
+
+    def learner_observe(self, t: int | Array) -> Array:
+        return observing_key(self.learner_act(t))
 
     @property
     def adversary_init(self) -> Array:

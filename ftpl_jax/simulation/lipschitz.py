@@ -14,8 +14,8 @@ from ftpl_jax.cumulative.history import as_point
 from ftpl_jax.cumulative.pool import probe_points
 from ftpl_jax.cumulative.sequence import SharedSequence, round_data
 from ftpl_jax.learners import Learner
+from ftpl_jax.problems.drawing import drawn_rows
 from ftpl_jax.problems.problem import Problem
-from ftpl_jax.problems.rounds import drawn_rows
 from ftpl_jax.problems.setting import Setting
 from ftpl_jax.runtime.streams import pilot_key
 from ftpl_jax.runtime.workers import Batched

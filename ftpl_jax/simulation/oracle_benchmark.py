@@ -3,23 +3,25 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.interrupts import interruptible
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import History
+from ftpl_jax.cumulative.sequence import extended
 from ftpl_jax.learners import FTPL
 from ftpl_jax.oracles import Oracle
-from ftpl_jax.oracles.base import oracle_fingerprint
 from ftpl_jax.oracles.descent import tilt
-from ftpl_jax.oracles.difficulty import stronger_multistart
+from ftpl_jax.oracles.difficulty import oracle_fingerprint, stronger_multistart
+from ftpl_jax.oracles.exhaustive import Exact
+from ftpl_jax.problems.drawing import draw_sequence
 from ftpl_jax.problems.problem import Problem
-from ftpl_jax.problems.rounds import draw_sequence
 from ftpl_jax.problems.setting import Setting
 from ftpl_jax.results import plots
 from ftpl_jax.results.display import as_html, as_table
@@ -106,13 +108,15 @@ def benchmark_oracles(
         raise ValueError("oracles must be a dict of oracles by name, with at least one")
     each, seeds = -(-checks.whole("solves", solves) // _STAGES), checks.whole("seeds", seeds)
     learners = {name: FTPL(eta, oracle=oracle) for name, oracle in oracles.items()}
-    experiment = Experiment(problem, learners.values(), key, audit=False)
+    options = Options(seeds, key=key, audit=False)
+    experiment = Experiment(problem, learners.values(), options)
     codes = [oracle_fingerprint(experiment.problem, oracle) for oracle in oracles.values()]
     problem, root = experiment.problem._with_code("".join(codes)), experiment.key
     setting, pasts = setting_for(problem, FTPL(eta), root), _stages(problem, History.empty(problem), root)
-    reference = max(
-        (stronger_multistart(learner.search) for learner in learners.values()), key=lambda o: o.evaluations
-    )
+    reference: Oracle = Exact()
+    if not problem.domain.is_solved_exactly:
+        stronger = [stronger_multistart(learner.search) for learner in learners.values()]
+        reference = max(stronger, key=lambda oracle: oracle.evaluations)
 
     def solve_all(learner: FTPL) -> tuple[np.ndarray, float]:
         stages = [Batched(_solve, (learner, setting, past, root), chunk_width(each)) for past in pasts]
@@ -130,7 +134,7 @@ def benchmark_oracles(
     )
     scores = {}
     for name, (values, seconds) in measured.items():
-        regret = experiment.run(name, learners[name], Options(seeds, progress=progress)).regret
+        regret = experiment.run(name, learners[name], options, progress).regret
         scores[name] = OracleScore(
             seconds, float(np.mean(values - least)), float(np.max(values - least)), regret
         )
@@ -140,12 +144,10 @@ def benchmark_oracles(
 @jit
 def _stages(problem: Problem, past: History, key: Array) -> list[History]:
     sequence = draw_sequence(problem, key, 0)
-
-    def add(t: Array, past: History) -> History:
-        return past.add(jax.tree.map(lambda leaf: leaf[t], sequence))
-
-    ends = [-(-problem.rounds * stage // _STAGES) for stage in range(1, _STAGES + 1)]
-    return [past := lax.fori_loop(past.rounds, np.int32(end), add, past) for end in ends]
+    pasts: list[Any] = [past]
+    for stage in range(1, _STAGES + 1):
+        pasts.append(extended(pasts[-1], sequence, jnp.int32(-(-problem.rounds * stage // _STAGES))))
+    return pasts[1:]
 
 
 def _solve(learner: FTPL, setting: Setting, past: History, key: Array, number: Array) -> tuple[Array, Array]:

@@ -16,7 +16,6 @@ from ftpl_jax._jax.promotion import can_promote, in_float64
 from ftpl_jax.cumulative.pool import nearest_points
 from ftpl_jax.cumulative.sequence import SharedSequence, prefix_sums, round_data
 from ftpl_jax.cumulative.summation import one_round
-from ftpl_jax.problems.domains import Finite
 from ftpl_jax.problems.losses import Loss
 from ftpl_jax.problems.rounds import checkpoints
 
@@ -135,7 +134,7 @@ def _finite_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 @brief
 def _in_float64(loss: Loss, points: Any, rows: PyTree, count: ArrayLike) -> Array:
     """`[rounds, columns]`. `points` has one set of columns for all rounds, or one for each."""
-    if not isinstance(loss.domain, Finite):
+    if loss.domain.is_convex:
         points = in_float64(jax.vmap(type(loss.domain).project, (None, 0)), loss.domain, points)
 
     def fill(t: Array, table: Array) -> Array:

@@ -1,4 +1,4 @@
-"""What every method is given, and what it gives back."""
+"""One learner's run: what an estimator is given, and what it gives back."""
 
 from typing import Any, NamedTuple
 
@@ -13,21 +13,22 @@ from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.strata import Strata
 from ftpl_jax.runtime.chunk_store import ChunkStore, Rows, Work
 from ftpl_jax.simulation.comparators.comparator import Comparator
+from ftpl_jax.simulation.measuring import MeasureSet
 from ftpl_jax.simulation.options import Options
 
 
 class Run(NamedTuple):
-    """One learner's run. `audit` says whether to check its oracle."""
+    """All that is settled before an estimator is chosen."""
 
-    name: str
     problem: Problem
     learner: Learner
     setting: Setting
     key: Array
     comparator: Comparator
-    audit: bool
     options: Options
+    measures: MeasureSet | None
     store: ChunkStore
+    bar_title: str | None = None  # of the progress bar, if there is one
 
     @property
     def tolerance_left(self) -> float | None:
@@ -37,7 +38,7 @@ class Run(NamedTuple):
         return max(tolerance - float(self.comparator.rounding.plain_error[-1]), tolerance / 2)
 
     def gather(self, *requests: Work) -> list[Rows]:
-        return self.store.gather(requests, self.name if self.options.progress else None)
+        return self.store.gather(requests, self.bar_title)
 
 
 class Outcome(NamedTuple):
@@ -52,6 +53,8 @@ class Outcome(NamedTuple):
     sampler_shifts: np.ndarray | None = None
     margins: np.ndarray | float = 0.0  # as `Result` has them
     is_rescored: bool = False  # whether `losses` are from float64
+    measured: np.ndarray | None = None  # [seeds, curves, checkpoints]
+    measure_margins: np.ndarray | float = 0.0  # [below and above, curves, checkpoints]
 
     @property
     def total_loss(self) -> Estimate:

@@ -2,17 +2,17 @@
 
 import dataclasses
 import inspect
-import itertools
 from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from jax import Array
 
+from ftpl_jax._core.components import Component
 from ftpl_jax._core.interrupts import interruptible
 from ftpl_jax.learners import Learner
 from ftpl_jax.problems.problem import Problem
-from ftpl_jax.results.sweep import Settings, Sweep, cell_name
+from ftpl_jax.results.sweep import Settings, Sweep, name_of
 from ftpl_jax.simulation.calls import compare
 
 _PROBLEM_ARGUMENTS = tuple(inspect.signature(Problem).parameters)
@@ -47,13 +47,16 @@ def sweep(
         'eta=0.25'
     """
     options = {name: more.pop(name) for name in _OPTIONS if name in more}
-    axes = {name: _values(name, values) for name, values in {**(grid or {}), **more}.items()}
+    axes = {
+        name: [Variant({}, value) for value in _values(name, values)]
+        for name, values in {**(grid or {}), **more}.items()
+    }
     if not axes:
         raise ValueError('give the settings to sweep, such as {"eta": [0.1, 0.3]}')
-    cells = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    settings = {cell_name(cell): cell for cell in cells}
+    cells = [row.value for row in combinations(axes)]
+    settings = {name_of(cell): cell for cell in cells}
     if len(settings) < len(cells):  # values that print alike, such as arrays or functions
-        settings = {f"{number}: {cell_name(cell)}": cell for number, cell in enumerate(cells, 1)}
+        settings = {f"{number}: {name_of(cell)}": cell for number, cell in enumerate(cells, 1)}
 
     # Every cell is built before any runs, so that a wrong setting loses no work.
     groups: dict[tuple[int, ...], tuple[Problem, dict[str, Learner]]] = {}
@@ -111,5 +114,33 @@ def _replaced(whole: Any, path: str, value: Any) -> Any:
     if isinstance(whole, Mapping) and head in whole:
         return {**whole, head: _replaced(whole[head], rest, value)}
     if dataclasses.is_dataclass(whole) and not isinstance(whole, type) and head in vars(whole):
-        return dataclasses.replace(whole, **{head: _replaced(getattr(whole, head), rest, value)})
+        change = {head: _replaced(getattr(whole, head), rest, value)}
+        return (
+            whole.replace(**change) if isinstance(whole, Component) else dataclasses.replace(whole, **change)
+        )
     raise ValueError(f"{type(whole).__name__} has no {head!r} to sweep")
+
+
+class Variant(NamedTuple):
+    """One choice for a part of a sweep, and the swept values that it has, by name."""
+
+    swept: dict[str, Any]
+    value: Any
+
+
+def combinations(
+    parts: Mapping[str, list[Variant]], check_count: Callable[[int], None] | None = None
+) -> list[Variant]:
+    """Every choice of one variant for each part in which the parts agree on the values that they share."""
+    rows = [Variant({}, {})]
+    for name, variants in parts.items():
+        earlier, rows = rows, []
+        for swept, chosen in earlier:
+            rows += [
+                Variant(swept | variant.swept, chosen | {name: variant.value})
+                for variant in variants
+                if all(swept.get(setting, value) == value for setting, value in variant.swept.items())
+            ]
+            if check_count:
+                check_count(len(rows))
+    return rows

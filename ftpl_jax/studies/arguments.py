@@ -54,6 +54,14 @@ class Argument:
         return None
 
     @property
+    def entry(self) -> Argument | None:
+        """What its values are, if it takes a mapping from names."""
+        for option in self.options:
+            if _base(option) is collections.abc.Mapping and typing.get_args(option):
+                return Argument.of(typing.get_args(option)[1])
+        return None
+
+    @property
     def is_function(self) -> bool:
         return [*map(_base, self.options)] == [collections.abc.Callable]
 

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from ftpl_jax.results import plots
 from ftpl_jax.results.bounds import Curves, worth_drawing
+from ftpl_jax.results.result import plot_measure
 from ftpl_jax.studies.findings import (
     grouped,
     horizon_series,
@@ -21,7 +22,7 @@ from ftpl_jax.studies.findings import (
     problem_name,
     regret_of,
 )
-from ftpl_jax.studies.records import Record
+from ftpl_jax.studies.records import GameRecord, Record, ResultRecord
 
 _MOST_PANELS, _MOST_LINES, _MOST_BOUNDED = 6, 10, 6
 _MOST_INSIDE, _LEGEND_CHARACTERS = 5, 84  # entries that fit among the curves, and a line that fits below them
@@ -37,12 +38,19 @@ def rendered(figure: Figure, form: str) -> bytes:
 
 
 def overview(records: Sequence[Record]) -> Figure:
-    """The regret curves with a panel for each problem, or the games' gaps."""
-    if records[0].is_game:
-        ax, shown = _axes(), records[:_MOST_LINES]
-        for record in shown:
-            record.outcome.plot(ax, label=record.stamp.name)
-        return _titled(ax, _count(len(shown), len(records)))
+    """The study's main plot."""
+    return _OVERVIEWS[type(records[0])](records)
+
+
+def _gaps(records: Sequence[Record]) -> Figure:
+    ax = _axes()
+    shown = records[:_MOST_LINES]
+    for record in shown:
+        record.outcome.plot(ax, label=record.stamp.name)
+    return _titled(ax, _count(len(shown), len(records)))
+
+
+def _regret_panels(records: Sequence[Record]) -> Figure:
     panels = _panels(records)
     columns = min(len(panels), 2)
     rows = -(-len(panels) // columns)
@@ -55,6 +63,13 @@ def overview(records: Sequence[Record]) -> Figure:
 def curves(records: Sequence[Record]) -> Iterator[Figure]:
     for title, group in _panels(records).items():
         yield _curves(title, group, _axes())
+
+
+def measures(records: Sequence[Record]) -> Iterator[Figure]:
+    for title, group in _panels(records).items():
+        results = {_own_name(record): record.outcome for record in _fewer(group)}
+        for name in dict.fromkeys(name for result in results.values() for name in result.measures):
+            yield _titled(plot_measure(results, name, _axes()), title, _count(len(results), len(group)))
 
 
 def bounds(records: Sequence[Record]) -> Iterator[Figure]:
@@ -176,3 +191,6 @@ def _titled(ax: Axes, *parts: str) -> Figure:
 
 def _wrapped(text: str, width: int) -> str:
     return plots.literal(textwrap.fill(text, width))
+
+
+_OVERVIEWS = {ResultRecord: _regret_panels, GameRecord: _gaps}

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,7 @@ from ftpl_jax.results.exponent import fit_exponent
 from ftpl_jax.results.result import Result
 from ftpl_jax.results.stamps import cell_name
 from ftpl_jax.studies.folder import Folder
-from ftpl_jax.studies.records import Record
-
-Table = list[tuple[str, ...]]  # the first row is the header
+from ftpl_jax.studies.records import Record, ResultRecord, Table
 
 
 def grouped[Key: Hashable](
@@ -54,32 +51,6 @@ def horizon_series(records: Sequence[Record]) -> dict[str, list[Record]]:
     horizons = horizon_settings(records)
     series = grouped(records, lambda record: name_without(record, *horizons))
     return {name: group for name, group in series.items() if len({r.outcome.rounds for r in group}) > 1}
-
-
-def outcomes(records: Sequence[Record]) -> Table:
-    if records[0].is_game:
-        return [("cell", "rounds", "value", "gap", "known value"), *map(_game_row, records)]
-    changing = any(record.outcome.dynamic_loss is not None for record in records)
-    header = ("cell", "regret (95% interval)", "regret / T", "total loss", "rounds", "seeds", "method")
-    rows = [header + ("switching regret", "dynamic regret") * changing]
-    for record in records:
-        result: Result = record.outcome
-        row = [
-            result.regret,
-            result.average_regret,
-            result.total_loss,
-            f"{result.rounds:,}",
-            f"{result.seeds:,}",
-        ]
-        row += [result.settings["method"]]
-        if changing:
-            row += (
-                ["", ""]
-                if result.dynamic_loss is None
-                else [result.switching_regret(), result.dynamic_regret]
-            )
-        rows.append((record.stamp.name, *map(str, row)))
-    return rows
 
 
 def exponents(records: Sequence[Record]) -> Table:
@@ -124,7 +95,7 @@ def timings(records: Sequence[Record]) -> Table:
         ("cell", "seconds", "chunks computed", "chunks reused", "processes", "device", "key", "versions")
     ]
     for record in records:
-        facts: dict[str, Any] = record.notes | ({} if record.is_game else record.outcome.settings)
+        facts = record.facts
         counts = (
             str(facts.get(name, ""))
             for name in ("chunks_added", "chunks_found", "processes", "device", "key")
@@ -147,18 +118,12 @@ def in_text(folder: Folder) -> str:
     """What `ftpl-jax show` prints."""
     records, tables, notes = folder.records, [], []
     if records:
-        tables.append(outcomes(records))
-    if records and not records[0].is_game:
+        tables.append(records[0].table(records))
+    if records and isinstance(records[0], ResultRecord):
         tables.append(exponents(records))
         weakest = max((r.outcome for r in records), key=lambda r: np.inf if r.bracket is None else r.bracket)
         notes.append(f"comparator: {weakest.proof}")
     return "\n\n".join([*(as_table(table) for table in [*tables, gaps_in(folder)] if table[1:]), *notes])
-
-
-def _game_row(record: Record) -> tuple[str, ...]:
-    solution, known = record.outcome, record.notes["known_value"]
-    numbers = f"{solution.rounds:,}", f"{solution.value:.6g}", f"{solution.gap:.3g}"
-    return record.stamp.name, *numbers, "" if known is None else f"{known:.6g}"
 
 
 def _slope(result: Result) -> str:

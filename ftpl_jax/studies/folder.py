@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,13 +13,13 @@ from pydantic import BaseModel, ValidationError
 
 from ftpl_jax._core.files import OVERWRITE_ADVICE, refuse_to_replace, remove_abandoned_drafts, write_bytes
 from ftpl_jax._jax.fingerprints import is_unknown
-from ftpl_jax.results.stamps import MANIFEST, RESULTS, Stamp
+from ftpl_jax.results.stamps import MANIFEST, Stamp
 from ftpl_jax.runtime.folder_store import delete_chunks
 from ftpl_jax.studies.identity import VERSION
-from ftpl_jax.studies.records import GAMES, Record
+from ftpl_jax.studies.records import RECORD_TYPES, Record
 
-SUMMARY, REPORT, CHUNKS = "summary.csv", "report.html", "chunks"
-REGRET_PLOT, GAP_PLOT, GAPS, STRATEGIES = "regret.png", "gap.png", "gap.csv", "strategies.csv"
+REPORT = "report.html"
+CHUNKS = "chunks"
 _REPORT_MARK = b'<h2 id="study">Study file</h2>'
 
 
@@ -42,8 +43,8 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        files = [*path.glob(f"{RESULTS}/*.nc"), *path.glob(f"{GAMES}/*.nc")]
-        self._records = {record.file: record for record in map(Record.read, files) if record}
+        stored = [kind.read(file) for kind in RECORD_TYPES for file in path.glob(f"{kind.subfolder}/*.nc")]
+        self._records = {record.file: record for record in stored if record}
         try:
             self.manifest: Manifest | None = Manifest.model_validate_json((path / MANIFEST).read_bytes())
         except FileNotFoundError, ValidationError:
@@ -83,10 +84,10 @@ class Folder:
             if stamp.numbers in by_numbers
         }
 
-    def check_free(self, stamps: Sequence[Stamp], is_game: bool) -> None:
+    def check_free(self, stamps: Sequence[Stamp], record_type: type[Record]) -> None:
         """Refuse a study that would replace anything but its own results by the same or better ones."""
         if self.manifest is None and not self._records:
-            names = (MANIFEST, *_derived_files(is_game))
+            names = (MANIFEST, *record_type.derived_files())
             refuse_to_replace((self.path / name for name in names), "was not written by a study")
         if dropped := _uncovered(self.records, stamps):
             old, more = dropped[0].stamp, f" and {len(dropped) - 1} more" * (len(dropped) > 1)
@@ -96,7 +97,9 @@ class Folder:
                 f"{OVERWRITE_ADVICE} to replace the results that no longer fit"
             )
 
-    def begin(self, manifest: Manifest, stamps: Sequence[Stamp], is_game: bool, overwrite: bool) -> set[int]:
+    def begin(
+        self, manifest: Manifest, stamps: Sequence[Stamp], record_type: type[Record], overwrite: bool
+    ) -> set[int]:
         """Bring the folder in line with a study. Returns the positions of the cells that are finished."""
         for record in self.records:
             if reason := manifest.failures.get(record.stamp.name):
@@ -105,20 +108,21 @@ class Folder:
                     "Nothing was changed; mend that cell or remove it from the study"
                 )
         if not overwrite:
-            self.check_free(stamps, is_game)
+            self.check_free(stamps, record_type)
         dropped = _uncovered(self.records, stamps)
-        for name in {name for record in dropped for name in _derived_files(record.is_game)}:
+        for name in {name for record in dropped for name in record.derived_files()}:
             (self.path / name).unlink(missing_ok=True)
         if dropped and self.has_report:
             (self.path / REPORT).unlink()
         manifest.outdated = [record.file for record in _uncovered(self._records.values(), stamps)]
         self.describe(manifest)
-        for folder in (self.path, self.path / RESULTS, self.path / GAMES, *self.path.glob(f"{CHUNKS}/*")):
+        subfolders = [self.path / kind.subfolder for kind in RECORD_TYPES]
+        for folder in (self.path, *subfolders, *self.path.glob(f"{CHUNKS}/*")):
             remove_abandoned_drafts(folder)
         finished = self.finished(stamps)
         for stamp in stamps:
             if (old := finished.get(stamp.position)) and old.stamp != stamp:
-                self._add(Record(stamp, old.outcome, old.notes))
+                self._add(replace(old, stamp=stamp))
         self._prune(stamps)
         return set(finished)
 
@@ -164,10 +168,6 @@ class Folder:
     def _delete(self, record: Record) -> None:
         (self.path / record.file).unlink(missing_ok=True)
         del self._records[record.file]
-
-
-def _derived_files(is_game: bool) -> tuple[str, ...]:
-    return (SUMMARY, GAP_PLOT, GAPS, STRATEGIES) if is_game else (SUMMARY, REGRET_PLOT)
 
 
 def _uncovered(records: Iterable[Record], stamps: Sequence[Stamp]) -> list[Record]:

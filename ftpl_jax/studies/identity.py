@@ -1,21 +1,22 @@
 """Fingerprints of all that a cell's numbers depend on, apart from how many seeds it has."""
 
-import dataclasses
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
+from typing import Any
 
-import numpy as np
-
+from ftpl_jax._core.components import is_foreign
 from ftpl_jax._jax import fingerprints
 from ftpl_jax._jax.fingerprints import UNKNOWN, is_unknown, joined
-from ftpl_jax.games.players import Side
 from ftpl_jax.learners import Learner
 from ftpl_jax.oracles import Oracle
-from ftpl_jax.oracles.base import oracle_fingerprint
+from ftpl_jax.oracles.difficulty import oracle_fingerprint
 from ftpl_jax.problems.problem import Problem
+from ftpl_jax.problems.rounds import checkpoints
 from ftpl_jax.results.stamps import Identity
 from ftpl_jax.simulation.learner_code import LearnerCode
-from ftpl_jax.studies.plan import Cell, GameCell, LearnerCell
+from ftpl_jax.simulation.measures import Measure
+from ftpl_jax.simulation.measuring import MeasureSet
 
 VERSION = "version of ftpl_jax"
 
@@ -31,28 +32,16 @@ class Identifier:
         self._occasion, self._learner_code = occasion, LearnerCode()
         self._problems: dict[tuple[Problem, Oracle | None], Identity] = {}
 
-    def __call__(self, cell: Cell) -> Identity:
-        run = dataclasses.replace(cell.run, seeds=None, tolerance=None, comparator=None)
-        with cell.in_precision():
-            if isinstance(cell, GameCell):
-                parts = self._of_game(cell)
-            else:
-                assert isinstance(cell, LearnerCell)
-                parts = self._of_play(cell.problem, cell.learner, cell.run.comparator)
-        unknown = f"{UNKNOWN}{self._occasion}-{cell.name}"
+    def completed(self, parts: Identity, settings: Mapping[str, Any], cell_name: str) -> Identity:
+        """A cell's own fingerprints, with those of its settings and of this package."""
+        unknown = f"{UNKNOWN}{self._occasion}-{cell_name}"
         parts = {part: unknown if is_unknown(known) else known for part, known in parts.items()}
-        return parts | {"settings": fingerprints.fingerprint_of(vars(run)), VERSION: _version()}
+        return parts | {"settings": fingerprints.fingerprint_of(settings), VERSION: _version()}
 
-    def _of_game(self, cell: GameCell) -> Identity:
-        (payoff, x, y, rounds, _), sides = cell.game, []
-        for name, own, others in (("x_learner", x, y), ("y_learner", y, x)):
-            side = Problem(
-                Side(payoff, name == "x_learner"), own, np.asarray(others.middle)[None], context=others
-            )
-            sides.append(self._of_play(side, cell.players.get(name), cell.run.comparator))
-        return {part: joined(*(side[part] for side in sides)) for part in sides[0]} | {"rounds": str(rounds)}
+    def of_measures(self, problem: Problem, learner: Learner, measures: Mapping[str, Measure]) -> str:
+        return MeasureSet.of(measures, learner.checked(problem.setting), problem.setting).fingerprint
 
-    def _of_play(self, problem: Problem, learner: Learner | None, comparator: Oracle | None) -> Identity:
+    def of_play(self, problem: Problem, learner: Learner | None, comparator: Oracle | None) -> Identity:
         if (problem, comparator) not in self._problems:
             self._problems[problem, comparator] = {
                 "loss": problem.loss.fingerprint,
@@ -71,9 +60,10 @@ class Identifier:
             return "the default"
         learner = given.checked(problem.setting)
         # What it says of itself is stored with the result, and decides the bounds that are drawn.
-        said = (
-            learner.describe(problem.setting._with(lipschitz=1.0)) if fingerprints.is_foreign(learner) else {}
-        )
+        said: list[Any] = []
+        if is_foreign(learner):
+            setting = problem.setting._with(lipschitz=1.0)
+            said = [learner.describe(setting), learner.regret_bounds(setting, checkpoints(problem.rounds))]
         return joined(
             fingerprints.fingerprint_of([learner, said]), self._learner_code.fingerprint(problem, learner)
         )

@@ -9,6 +9,7 @@ from typing import Any
 from ftpl_jax import learners, oracles
 from ftpl_jax.learners import guesses, noise
 from ftpl_jax.problems import adversaries, domains
+from ftpl_jax.simulation import measures
 from ftpl_jax.studies.faults import unknown
 
 FAMILIES: dict[type, Any] = {
@@ -18,7 +19,9 @@ FAMILIES: dict[type, Any] = {
     guesses.Guess: guesses,
     adversaries.Adversary: adversaries,
     domains.Domain: domains,
+    measures.Measure: measures,
 }
+_BASES = (*FAMILIES, learners.Wrapper)
 DEFAULT_KINDS: dict[type | None, str] = {domains.Domain: "box", oracles.Oracle: "multi-start"}
 
 
@@ -29,7 +32,7 @@ def kinds_of(family: type) -> dict[str, Callable[..., Any]]:
     for name in module.__all__:
         part = getattr(module, name)
         made = inspect.signature(part).return_annotation if inspect.isfunction(part) else part
-        if made is not family and family_of(made) is family and not inspect.isabstract(made):
+        if made not in _BASES and family_of(made) is family and not inspect.isabstract(made):
             kinds[re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower()] = part
     return kinds
 

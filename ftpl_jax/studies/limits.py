@@ -7,6 +7,7 @@ import jax
 
 from ftpl_jax._core import memory
 from ftpl_jax.problems.problem import Problem
+from ftpl_jax.simulation.options import Options
 from ftpl_jax.studies.faults import StudyError
 
 MOST_CELLS = 10_000
@@ -32,12 +33,13 @@ def check_arguments(arguments: Mapping[str, Any]) -> None:
     memory.check(_COPIES * sequence, "the sequence", "lower rounds or dim")
 
 
-def memory_of(problem: Problem, seeds: int, record_actions: bool) -> tuple[int, int]:
+def memory_of(problem: Problem, options: Options) -> tuple[int, int]:
     """The bytes that a cell's result keeps, and those that it needs besides while it runs."""
-    per_seed = 8 * _CHECKPOINTS
+    seeds = options.least_seeds
+    per_seed = 8 * _CHECKPOINTS * (1 + len(options.measures or ()))
     if not problem.adversary.one_sequence:
         per_seed += 8 * (_CHECKPOINTS + problem.domain.dim)
-    if record_actions:
+    if options.record_actions:
         per_seed += 8 * problem.rounds * problem.domain.dim
     round_bytes = sum(z.size * z.dtype.itemsize for z in jax.tree.leaves(problem.z_shapes))
     return seeds * per_seed, (_COPIES - 1) * seeds * per_seed + _COPIES * problem.rounds * round_bytes

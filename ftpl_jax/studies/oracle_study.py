@@ -11,6 +11,7 @@ from ftpl_jax.problems.problem import Problem
 from ftpl_jax.results.export import draw, write_csv
 from ftpl_jax.results.stamps import cell_name
 from ftpl_jax.simulation.oracle_benchmark import OracleBenchmark, benchmark_oracles
+from ftpl_jax.studies.cells import SimulationCell
 from ftpl_jax.studies.library import locate
 from ftpl_jax.studies.plan import load_plan
 
@@ -60,19 +61,20 @@ def _on_catalogue(progress: bool) -> Iterator[tuple[str, OracleBenchmark]]:
 def _on_study(path: Path, progress: bool) -> tuple[str, OracleBenchmark]:
     """The study's own oracles, if it names any, on its first problem and at the first rate that it gives."""
     plan = load_plan(path)
-    if plan.is_game:
+    cells = [cell for cell in plan.cells if isinstance(cell, SimulationCell)]
+    if not cells:
         raise ValueError(f"{path} is a game, and oracles are benchmarked on a [problem]")
-    first, named = plan.cells[0], {}
-    for cell in plan.cells:
+    first, named = cells[0], {}
+    for cell in cells:
         if oracle := getattr(cell.learner, "oracle", None):
             own = {name: value for name, value in cell.swept.items() if name.split(".")[0] == "oracle"}
             named[cell_name(cell.label, own)] = oracle
-    rates = [cell.learner.eta for cell in plan.cells if isinstance(cell.learner, FTPL)]
+    rates = [cell.learner.eta for cell in cells if isinstance(cell.learner, FTPL)]
     eta = next((rate for rate in rates if isinstance(rate, float)), None)
-    oracles, seeds = named or _standard_oracles(first.problem), first.run.options().least_seeds
+    oracles, seeds = named or _standard_oracles(first.problem), first.options.least_seeds
     with first.in_precision():
         return path.stem, benchmark_oracles(
-            first.problem, oracles, eta, seeds=seeds, key=first.run.key, progress=progress
+            first.problem, oracles, eta, seeds=seeds, key=first.options.key, progress=progress
         )
 
 

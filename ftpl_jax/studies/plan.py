@@ -4,7 +4,6 @@ import inspect
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,69 +15,31 @@ from ftpl_jax import catalog, games
 from ftpl_jax._core import memory
 from ftpl_jax.learners import Learner
 from ftpl_jax.problems.problem import Problem
-from ftpl_jax.results.stamps import cell_name
-from ftpl_jax.studies import limits
+from ftpl_jax.simulation.sweeping import Variant
 from ftpl_jax.studies.arguments import Argument, arguments_of
+from ftpl_jax.studies.cells import Cell, GameCell, SimulationCell
 from ftpl_jax.studies.faults import StudyError, blame
-from ftpl_jax.studies.recipes import Expander, Variant, built, combined, recipes_for, tagged
-from ftpl_jax.studies.schema import Run, Study, read_study
+from ftpl_jax.studies.recipes import Expander, built, combined, recipes_for, tagged
+from ftpl_jax.studies.records import Record
+from ftpl_jax.studies.schema import Study, StudyOptions, read_study
 
 GAME_SETTINGS = ("key", "comparator")  # arguments of `games.solve` that are given at the top of the file
-
-
-@dataclass(frozen=True, eq=False)
-class Cell:
-    """One row of the summary.
-
-    Attributes:
-        label: The learner's label in the file, or "game".
-        swept: The cell's value of each swept setting.
-        shared: The names of those that are not the learner's own.
-    """
-
-    label: str
-    swept: dict[str, Any]
-    shared: tuple[str, ...]
-    run: Run
-
-    @property
-    def name(self) -> str:
-        return cell_name(self.label, self.swept)
-
-    def in_precision(self) -> AbstractContextManager[Any]:
-        return jax.enable_x64(self.run.precision == "float64")
-
-
-@dataclass(frozen=True, eq=False)
-class LearnerCell(Cell):
-    problem: Problem
-    learner: Learner
-
-    @property
-    def memory(self) -> tuple[int, int]:
-        return limits.memory_of(self.problem, self.run.options().least_seeds, self.run.record_actions)
-
-
-@dataclass(frozen=True, eq=False)
-class GameCell(Cell):
-    game: games.Game
-    players: dict[str, Learner]
 
 
 @dataclass(frozen=True)
 class Plan:
     title: str
     text: str
-    cells: list[Any]  # all `LearnerCell`, or all `GameCell`
+    cells: list[Cell]  # all of one class
 
     @property
-    def is_game(self) -> bool:
-        return isinstance(self.cells[0], GameCell)
+    def record_type(self) -> type[Record]:
+        return self.cells[0].record_type
 
     @property
     def memory(self) -> int:
         """The most bytes that data and results take at once."""
-        kept, passing = zip(*[(0, 0)] if self.is_game else [cell.memory for cell in self.cells], strict=True)
+        kept, passing = zip(*(cell.memory for cell in self.cells), strict=True)
         return sum(kept) + max(passing)
 
 
@@ -99,7 +60,7 @@ def load_plan(path: Path) -> Plan:
 
 
 def _cells(study: Study, expander: Expander) -> Iterator[Cell]:
-    parts = {"run": expander.calls(Run, study.run, "", None)}
+    parts = {"options": expander.calls(StudyOptions, study.options, "", None)}
     if study.game is not None:
         parts["game"] = _games(expander, study.game)
     else:
@@ -119,10 +80,13 @@ def _cells(study: Study, expander: Expander) -> Iterator[Cell]:
         label, learner = chosen.get("learner", ("game", None))
         shared = tuple(names[place] for place in swept if place in common)
         head = label, {names[place]: value for place, value in swept.items()}, shared
-        with jax.enable_x64(chosen["run"].arguments.get("precision") == "float64"):
-            run = built(chosen["run"])
-            subject = built(chosen["game"]) if learner is None else (built(chosen["problem"]), built(learner))
-        yield (GameCell if learner is None else LearnerCell)(*head, run, *subject)
+        with jax.enable_x64(chosen["options"].arguments.get("precision") == "float64"):
+            options = built(chosen["options"])
+            if learner is None:
+                cell: Cell = GameCell(*head, options, *built(chosen["game"]))
+            else:
+                cell = SimulationCell(*head, options, built(chosen["problem"]), built(learner))
+        yield cell
 
 
 def _short_names(places: set[str], common: set[str], labels: Mapping[str, Any]) -> dict[str, str]:

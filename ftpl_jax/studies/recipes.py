@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ftpl_jax._core import checks
 from ftpl_jax.problems.losses import Features
+from ftpl_jax.simulation.sweeping import Variant, combinations
 from ftpl_jax.studies import limits
 from ftpl_jax.studies.arguments import Argument, arguments_of
 from ftpl_jax.studies.data_files import read_array
@@ -45,26 +46,8 @@ def built(value: Any) -> Any:
     return value.build() if isinstance(value, Recipe) else value
 
 
-class Variant(NamedTuple):
-    """A value or a recipe, and the swept values that it has, by their places."""
-
-    swept: dict[str, Any]
-    value: Any
-
-
 def combined(parts: Mapping[str, list[Variant]], place: str) -> list[Variant]:
-    """Every choice of one variant for each part in which the parts agree on the values that they share."""
-    rows = [Variant({}, {})]
-    for name, variants in parts.items():
-        earlier, rows = rows, []
-        for swept, chosen in earlier:
-            rows += [
-                Variant(swept | variant.swept, chosen | {name: variant.value})
-                for variant in variants
-                if all(swept.get(setting, value) == value for setting, value in variant.swept.items())
-            ]
-            limits.check_cells(len(rows), place)
-    return rows
+    return combinations(parts, partial(limits.check_cells, place=place))
 
 
 class Expander:
@@ -76,6 +59,8 @@ class Expander:
     def expand(self, value: Any, argument: Argument, place: str) -> list[Variant]:
         """Each thing that `value`, as the file has it, stands for."""
         match value:
+            case dict() if argument.entry:  # its keys are the user's names, whatever they are
+                return recipes_for(self.keywords(value, {"**": argument.entry}, place), place, dict)
             case str() if value.startswith("$"):
                 if value[1:] not in self._shared:
                     raise unknown(place, "key of [sweep],", value[1:], self._shared)

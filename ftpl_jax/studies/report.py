@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from ftpl_jax._core.files import refuse_to_replace, write_bytes
 from ftpl_jax.studies import figures, findings
 from ftpl_jax.studies.folder import REPORT, Folder
-from ftpl_jax.studies.records import Record
+from ftpl_jax.studies.records import GameRecord, Record, ResultRecord, Table
 
 
 class Section(NamedTuple):
     title: str
     explanation: str
-    table: findings.Table | None = None
+    table: Table | None = None
     figures: Iterable[Figure] = ()
 
 
@@ -29,7 +29,7 @@ def write_report(folder: Folder) -> Path:
         folder.records,
     )
     if records:
-        sections += _of_games(records) if records[0].is_game else _of_results(records)
+        sections += _SECTIONS[type(records[0])](records)
         explanation = "Of the run that finished each cell, with compilation and the shared comparator."
         sections.append(Section("Timings", explanation, findings.timings(records)))
     drawn = [(section, list(map(_embedded, section.figures))) for section in sections]
@@ -43,9 +43,12 @@ def write_report(folder: Folder) -> Path:
 def _of_results(records: Sequence[Record]) -> list[Section]:
     return [
         Section(
-            "Regret", "Expected cumulative regret against the best fixed action.", findings.outcomes(records)
+            "Regret", "Expected cumulative regret against the best fixed action.", records[0].table(records)
         ),
         Section("Curves", "The bands are 95% intervals of the mean.", figures=figures.curves(records)),
+        Section(
+            "Measures", "Each one's expected sum over the rounds so far.", figures=figures.measures(records)
+        ),
         Section(
             "Bounds",
             "Each learner's best cell beside the bounds that apply to it, on logarithmic axes.",
@@ -86,10 +89,13 @@ def _of_results(records: Sequence[Record]) -> list[Section]:
 
 def _of_games(records: Sequence[Record]) -> list[Section]:
     return [
-        Section("Value", "The value found is off the game's by at most the gap.", findings.outcomes(records)),
+        Section("Value", "The value found is off the game's by at most the gap.", records[0].table(records)),
         Section("Duality gap", "Of the mixtures of the plays so far.", figures=[figures.overview(records)]),
         Section("Strategies", "x minimises, and y maximises.", figures=figures.strategies(records)),
     ]
+
+
+_SECTIONS = {ResultRecord: _of_results, GameRecord: _of_games}
 
 
 def _embedded(figure: Figure) -> tuple[str, str]:

@@ -3,11 +3,9 @@
 import json
 import sys
 import time
-from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 import jax
@@ -15,56 +13,28 @@ from tqdm import tqdm
 
 from ftpl_jax._core.checks import in_words
 from ftpl_jax._jax.fingerprints import digest
-from ftpl_jax.games import Solution
 from ftpl_jax.results.stamps import Stamp
 from ftpl_jax.runtime import team
-from ftpl_jax.runtime.folder_store import FolderStore
-from ftpl_jax.simulation.experiment import Experiment
+from ftpl_jax.studies.cells import Experiments
 from ftpl_jax.studies.folder import CHUNKS, Folder, Manifest
 from ftpl_jax.studies.identity import Identifier
-from ftpl_jax.studies.plan import GameCell, LearnerCell, Plan, load_plan
-from ftpl_jax.studies.records import Record, game_notes
+from ftpl_jax.studies.plan import Plan, load_plan
+from ftpl_jax.studies.records import Record
 from ftpl_jax.studies.summary import write_plots, write_tables
 
 _SUMMARY_SECONDS = 10  # the summary is brought up to date at most this often
 
 
-class Experiments:
-    """Cells with one problem and key share an `Experiment`, and so a comparator. Only the latest is kept."""
-
-    def __init__(self, cells: Sequence[Any]) -> None:
-        self._learners = defaultdict(list)
-        for cell in cells:
-            if isinstance(cell, LearnerCell):
-                self._learners[self._shared(cell)].append(cell.learner)
-        self._latest: dict[Any, Experiment] = {}
-
-    def __call__(self, cell: LearnerCell) -> Experiment:
-        if (shared := self._shared(cell)) not in self._latest:
-            self._latest.clear()
-            self._latest[shared] = Experiment(cell.problem, self._learners[shared], *shared[1:])
-        return self._latest[shared]
-
-    @staticmethod
-    def _shared(cell: LearnerCell) -> tuple[Any, ...]:
-        return cell.problem, cell.run.key, cell.run.comparator, cell.run.audit, cell.run.switches
-
-
 def stamps_of(plan: Plan) -> tuple[list[Stamp], dict[str, str]]:
     """A stamp for each cell that can be traced, and why each of the others cannot."""
     occasion = team.share({"occasion": uuid4().hex.encode()})[0]["occasion"].decode()
-    identify, stamps, failures = Identifier(occasion), [], {}
+    identifier, stamps, failures = Identifier(occasion), [], {}
     for position, cell in enumerate(plan.cells, 1):
         try:
-            asked = cell.run.options().least_seeds, cell.run.tolerance
-            stamps.append(Stamp(position, cell.label, cell.swept, list(cell.shared), identify(cell), *asked))
+            stamps.append(cell.stamp(position, identifier))
         except Exception as error:
             failures[cell.name] = in_words(error)
     return stamps, failures
-
-
-def solve_game(cell: GameCell, **changes: Any) -> Solution:
-    return cell.game.solve(key=cell.run.key, comparator=cell.run.comparator, **cell.players, **changes)
 
 
 def run_study(
@@ -86,7 +56,7 @@ def run_study(
                 ftpl_jax_study=1, title=plan.title, text=plan.text, cells=names, failures=failures
             )
             folder = held.enter_context(Folder.locked(out)) if team.leads() else None
-            finished = sorted(folder.begin(manifest, stamps, plan.is_game, overwrite)) if folder else []
+            finished = sorted(folder.begin(manifest, stamps, plan.record_type, overwrite)) if folder else []
             done = set(json.loads(team.share({"done": json.dumps(finished).encode()})[0]["done"]))
         runner = _Runner(plan, stamps, manifest, out, folder, progress and team.leads())
         try:
@@ -136,24 +106,15 @@ class _Runner:
                 summarised = time.monotonic()
 
     def _record(self, stamp: Stamp) -> Record | None:
-        cell, began = self._plan.cells[stamp.position - 1], time.perf_counter()
+        cell = self._plan.cells[stamp.position - 1]
+        began = time.perf_counter()
         with cell.in_precision():
-            if isinstance(cell, GameCell):
-                if not team.leads():
-                    return None
-                outcome: Any = solve_game(cell)
-                notes = game_notes(cell)
-            else:
-                experiment = self._experiments(cell)
-                store = FolderStore(self._out / CHUNKS / _chunks_name(stamp, experiment))
-                outcome = experiment.run(cell.name, cell.learner, cell.run.options(self._progress), store)
-                notes = {"chunks_found": store.found, "chunks_added": store.added}
-        notes |= {"seconds": time.perf_counter() - began, "processes": jax.process_count()}
-        return Record(stamp, outcome, notes | {"text": self._plan.text})
-
-
-def _chunks_name(stamp: Stamp, experiment: Experiment) -> str:
-    """Chunks hold each seed's own comparator, if it has one, and another learner can strengthen that."""
-    if experiment.comparator.shared:
-        return stamp.work
-    return f"{stamp.work}-{digest(experiment.comparator.search)[:8]}"
+            record = cell.run(stamp, self._experiments, self._out / CHUNKS, self._progress)
+        if record is None:
+            return None
+        notes = {
+            "seconds": time.perf_counter() - began,
+            "processes": jax.process_count(),
+            "text": self._plan.text,
+        }
+        return replace(record, notes=record.notes | notes)

@@ -7,34 +7,20 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from ftpl_jax.oracles import Oracle
 from ftpl_jax.simulation.options import Options
 from ftpl_jax.studies.faults import StudyError, unknown
 
 
 @dataclass(frozen=True)
-class Run:
-    """The settings above the first table. Each is the argument of `simulate` of that name."""
+class StudyOptions(Options):
+    """The settings above the first table: the arguments of `simulate`, and the precision."""
 
-    seeds: int | None = None
-    tolerance: float | None = None
-    method: str = "auto"
     key: Annotated[int, Field(ge=0, lt=2**64)] = 0
     precision: Literal["float32", "float64"] = "float32"
-    comparator: Oracle | None = None
-    audit: bool = True
-    switches: Annotated[int, Field(ge=0)] | None = None
-    record_actions: bool = False
-
-    def __post_init__(self) -> None:
-        self.options()
-
-    def options(self, progress: bool = False) -> Options:
-        return Options(self.seeds, self.tolerance, self.method, self.record_actions, progress)
 
 
 class Study(BaseModel):
-    """Keys that are not named here are those of `Run`."""
+    """Keys that are not named here are those of `StudyOptions`."""
 
     model_config = ConfigDict(extra="allow", strict=True)
     title: str = ""
@@ -45,8 +31,8 @@ class Study(BaseModel):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        known = [*(field.name for field in fields(Run)), *type(self).model_fields]
-        for key in self.run.keys() - known:
+        known = [*(field.name for field in fields(StudyOptions)), *type(self).model_fields]
+        for key in self.options.keys() - known:
             raise unknown(key, "key", key, known)
         if self.game is None:
             if self.problem is None or not self.learners:
@@ -56,7 +42,7 @@ class Study(BaseModel):
         return self
 
     @property
-    def run(self) -> dict[str, Any]:
+    def options(self) -> dict[str, Any]:
         return self.model_extra or {}
 
 

@@ -1,24 +1,17 @@
 """Adversaries that defeat learners with too little randomness."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, static
 from ftpl_jax.problems.adversaries.base import Adversary
+from ftpl_jax.problems.rounds import LearnerCopy
 from ftpl_jax.problems.setting import Setting
-
-
-class _Copy(NamedTuple):
-    learner: Any
-    setting: Setting
-    state: PyTree
-    past: Any
-    last_z: PyTree
 
 
 class Foreseeing(Adversary):
@@ -33,21 +26,19 @@ class Foreseeing(Adversary):
 
     aim: Callable[[PyTree], PyTree] | None = static(default=None)
 
-    def init(self, setting: Setting, learner: Any, key: Array) -> _Copy | None:
+    def init(self, setting: Setting, learner: Any, key: Array) -> tuple[LearnerCopy, PyTree] | None:
         if learner is None:
             return None
-        blank = jax.tree.map(jnp.zeros_like, setting.z_shapes)
-        return _Copy(learner, setting, learner.init(setting, key), learner.empty_past(setting), blank)
+        last_z = jax.tree.map(jnp.zeros_like, setting.z_shapes)
+        return LearnerCopy.first(learner, setting, learner.empty_past(setting), key), last_z
 
-    def step(self, state: _Copy | None, last_action: PyTree, t: Array, key: Array) -> tuple[PyTree, PyTree]:
+    def step(self, state: Any, last_action: PyTree, t: Array, key: Array) -> tuple[PyTree, PyTree]:
         if state is None:
             return None, self._aimed(last_action)
-        learner, setting, own, past, last_z = state
-        own = lax.cond(
-            t > 0, lambda: learner.update(own, last_action, setting.round_loss(last_z)), lambda: own
-        )
-        z = self._aimed(learner.act(own, past, key)[0])
-        return _Copy(learner, setting, own, past.add(z), z), z
+        copy, last_z = state
+        copy = copy.next(last_action, last_z, t, key)
+        z = self._aimed(copy.move.action)
+        return (copy, z), z
 
     def _aimed(self, action: PyTree) -> PyTree:
         return action if self.aim is None else self.aim(action)

@@ -7,7 +7,7 @@ batch of them as the columns of a `[dim, n]` array, the layout that vectorises b
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +15,19 @@ import numpy as np
 from jax import Array
 
 from ftpl_jax._core import checks
-from ftpl_jax._core.components import Component, PyTree, static
+from ftpl_jax._core.actions import flattened, split_into
+from ftpl_jax._core.components import Component, PyTree, overridden, package_class, static
+
+if TYPE_CHECKING:
+    from ftpl_jax.oracles import Oracle
 
 
 class Domain(Component, ABC):
-    """A compact set of actions."""
+    """A compact set of actions.
+
+    Your own defines the geometry below, or extends `Box`, `Ball` or `Simplex`. It says what else it can
+    do with `listed_actions`, `exact_oracle` and `is_convex`.
+    """
 
     structure: Any = static()
     shapes: tuple[tuple[int, ...], ...] = static()
@@ -34,17 +42,44 @@ class Domain(Component, ABC):
         """The action in the middle of the set."""
         return self.unflatten(self.middle)
 
+    @property
+    def listed_actions(self) -> Array | None:
+        """All its actions as columns, or None if it cannot list them. Searches then try every one."""
+        return None
+
+    @property
+    def exact_oracle(self) -> "Oracle | None":
+        """An oracle that finds the true minimum on this set, or None.
+
+        Learners use it by default. So do the audit and the comparator, whose result then counts as proved.
+        """
+        return None
+
+    @property
+    def is_convex(self) -> bool:
+        """Whether the points between two actions are actions too. Gradient learners need that."""
+        return self.listed_actions is None
+
+    @property
+    def is_solved_exactly(self) -> bool:
+        return self.exact_oracle is not None or self.listed_actions is not None
+
+    @property
+    def geometry(self) -> str | None:
+        """The name of the set that the bounds may take it for, such as "Box"; or None."""
+        ours = package_class(self)
+        if ours is None or ours is Domain or overridden(self) - {"exact_oracle"}:
+            return None
+        return ours.__name__
+
     def flatten(self, action: PyTree) -> Array:
         """An action as a vector."""
-        return jnp.concatenate([jnp.ravel(leaf) for leaf in self.structure.flatten_up_to(action)])
+        leaves = [jnp.asarray(leaf) for leaf in self.structure.flatten_up_to(action)]
+        return flattened(leaves, xp=jnp)
 
     def unflatten(self, vector: Any) -> PyTree:
         """The action that a vector stands for. Leading batch axes are kept."""
-        ends = np.cumsum([math.prod(shape) for shape in self.shapes])
-        return self.structure.unflatten(
-            vector[..., end - math.prod(shape) : end].reshape(vector.shape[:-1] + shape)
-            for end, shape in zip(ends, self.shapes, strict=True)
-        )
+        return self.structure.unflatten(split_into(self.shapes, vector))
 
     def nearest(self, vector: Array) -> Array:
         """`project` for one vector."""
@@ -104,8 +139,8 @@ class Domain(Component, ABC):
     def face(self, points: Array, gradients: Array) -> Callable[[Array], Array]:
         """The projection onto the moves that keep each point on the constraints that block its descent."""
 
-    def _lay_out(self, dim: int | None, like: PyTree, **vectors: PyTree) -> None:
-        """Settle the action's shape from whichever argument shows it, and store `vectors` flat."""
+    def lay_out(self, dim: int | None = None, like: PyTree = None, **vectors: PyTree) -> None:
+        """For a constructor: settle the action's shape, and store each of `vectors` flat, as that field."""
         trees = {
             name: checks.numeric_arrays(name, checks.numbers_as_list(tree)) for name, tree in vectors.items()
         }

@@ -60,7 +60,7 @@ class Box(Domain):
     _single_limits: Array  # low and high in float32
 
     def __init__(self, low: PyTree, high: PyTree, dim: int | None = None, *, like: PyTree = None) -> None:
-        self._lay_out(dim, like, low=low, high=high)
+        self.lay_out(dim, like, low=low, high=high)
         if (self.low > self.high).any() or (self.low == self.high).all():
             worst = np.argmax(self.low - self.high)
             raise ValueError(
@@ -68,6 +68,9 @@ class Box(Domain):
                 f"in coordinate {worst}"
             )
         self._set(_single_limits=_rounded_inwards(self.low, self.high))
+
+    def _arguments(self, changes: dict[str, Any]) -> dict[str, Any]:
+        return {"low": self.unflatten(self.low), "high": self.unflatten(self.high), "like": self.centre}
 
     @property
     def _limits(self) -> tuple[Array, Array]:
@@ -119,8 +122,11 @@ class Ball(Domain):
     def __init__(
         self, radius: float = 1.0, dim: int | None = None, *, centre: PyTree = 0.0, like: PyTree = None
     ) -> None:
-        self._lay_out(dim, like, centre=centre)
+        self.lay_out(dim, like, centre=centre)
         self._set(radius=checks.positive("radius", radius), origin=vars(self).pop("centre"))
+
+    def _arguments(self, changes: dict[str, Any]) -> dict[str, Any]:
+        return {"radius": self.radius, "centre": self.unflatten(self.origin), "like": self.centre}
 
     @property
     def cube_dim(self) -> int:
@@ -172,9 +178,12 @@ class Simplex(Domain):
     """
 
     def __init__(self, dim: int | None = None, *, like: PyTree = None) -> None:
-        self._lay_out(dim, like)
+        self.lay_out(dim, like)
         if self.dim < 2:
             raise ValueError("a simplex needs dim of at least 2")
+
+    def _arguments(self, changes: dict[str, Any]) -> dict[str, Any]:
+        return {} if "dim" in changes else {"like": self.centre}
 
     @property
     def middle(self) -> Array:

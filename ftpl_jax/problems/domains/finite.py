@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from ftpl_jax._core import checks
+from ftpl_jax._core.actions import flattened
 from ftpl_jax._core.components import PyTree
 from ftpl_jax.problems.domains.base import Domain
 
@@ -29,9 +30,19 @@ class Finite(Domain):
 
     def __init__(self, actions: PyTree) -> None:
         actions = checks.rows("actions", actions)
-        self._lay_out(None, jax.tree.map(lambda leaf: leaf[0], actions))
-        flat = [leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(actions)]
-        self._set(members=np.hstack(flat).T.astype(np.float64))
+        self.lay_out(None, jax.tree.map(lambda leaf: leaf[0], actions))
+        self._set(members=flattened(actions, batch_axes=1).T.astype(np.float64))
+
+    def _arguments(self, changes: dict[str, Any]) -> dict[str, Any]:
+        return {"actions": self.unflatten(self.members.T)}
+
+    @property
+    def listed_actions(self) -> Array:
+        return jnp.asarray(self.members)
+
+    # Known without putting the list on a device.
+    is_convex = False
+    is_solved_exactly = True
 
     @property
     def cube_dim(self) -> int:
@@ -53,22 +64,6 @@ class Finite(Domain):
     @property
     def reach(self) -> Array:
         return jnp.linalg.norm(self.members - self.middle[:, None], axis=0).max()
-
-    @property
-    def masses(self) -> Array:
-        """For each action, the sum of its coordinates' heights above their least values in the set."""
-        return self._heights.sum(0)
-
-    @property
-    def most_differences(self) -> Array:
-        """An upper bound on the number of coordinates in which two actions differ."""
-        raised = self._heights > 0
-        return jnp.minimum(raised.any(1).sum(), 2 * raised.sum(0).max())
-
-    @property
-    def _heights(self) -> Array:
-        members = jnp.asarray(self.members)
-        return members - members.min(1, keepdims=True)
 
     def project(self, points: Array) -> Array:
         points = lax.stop_gradient(jnp.asarray(points))

@@ -1,6 +1,5 @@
 """Checks Hedge's sampler on sequences that no seed's draws affect, and chooses its effort by that."""
 
-from collections.abc import Callable
 from functools import cache, partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ from ftpl_jax._core.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.sequence import SharedSequence
 from ftpl_jax.learners import Hedge, Learner
-from ftpl_jax.oracles.difficulty import Difficulty
+from ftpl_jax.learners.base import innermost, with_innermost
 from ftpl_jax.problems.faults import raise_first_fault
 from ftpl_jax.problems.problem import Problem
 from ftpl_jax.problems.setting import Setting
@@ -23,9 +22,10 @@ from ftpl_jax.runtime.chunk_store import ChunkStore, Rows, Work
 from ftpl_jax.runtime.streams import numpy_generator
 from ftpl_jax.runtime.workers import Batched
 from ftpl_jax.simulation.audits import population
+from ftpl_jax.simulation.comparators.comparator import Comparator
 from ftpl_jax.simulation.play import Play, play
 from ftpl_jax.simulation.quadrature import Quadrature, first_points, fixed_points, rates
-from ftpl_jax.simulation.run import Outcome
+from ftpl_jax.simulation.run import Outcome, Run
 
 _FIRST_SEED = 2**31  # no run reaches these numbers
 _GRID_REPLICATES, _CHAIN_REPLICATES = 8, 16
@@ -34,15 +34,35 @@ _CHANCE = 0.005  # that each test finds a lag where there is none
 _SLIGHT = 2e-3  # of the regret
 
 
-class SamplerAudit(NamedTuple):
-    """`least_loss` gives the comparator's loss for a batch of sequences."""
+def with_enough_sampling(run: Run) -> Learner:
+    """The learner, with the least sampler that passes the audit if Hedge draws for it on a continuum."""
+    if (hedge := _audited_hedge(run)) is None:
+        return run.learner
+    return with_innermost(run.learner, _SamplerAudit.of(run).with_enough_effort(hedge))
 
+
+def with_sampler_audit(run: Run, outcome: Outcome) -> Outcome:
+    hedge = _audited_hedge(run)
+    return outcome if hedge is None else _SamplerAudit.of(run).counted(hedge, outcome)
+
+
+def _audited_hedge(run: Run) -> Hedge | None:
+    learner = innermost(run.learner)
+    if run.options.audit and isinstance(learner, Hedge) and learner.keeps_density:
+        return None if learner.is_discrete(run.problem.domain) else learner
+    return None
+
+
+class _SamplerAudit(NamedTuple):
     problem: Problem
     setting: Setting
-    difficulty: Difficulty
+    comparator: Comparator
     key: Array
     store: ChunkStore
-    least_loss: Callable[[PyTree], np.ndarray]
+
+    @classmethod
+    def of(cls, run: Run) -> _SamplerAudit:
+        return cls(run.problem, run.setting, run.comparator, run.key, run.store)
 
     def with_enough_effort(self, learner: Hedge) -> Hedge:
         """The grid if there is one and its shift is slight; or else the least chain with no clear shift."""
@@ -88,7 +108,7 @@ class SamplerAudit(NamedTuple):
                 shifts = played.learner_state.on_host()
             return {
                 "shifts": shifts,
-                "regrets": played.losses.on_host()[:, -1] - self.least_loss(played.sequence),
+                "regrets": played.losses.on_host()[:, -1] - self.comparator.least_losses(played.sequence),
             }
 
         stream = "sampler-grid" if on_grid else f"sampler-{learner.chain.effort}"
@@ -100,7 +120,9 @@ class SamplerAudit(NamedTuple):
             SharedSequence(self.problem.setting, rows), np.asarray(rates(learner, self.setting))
         )
         on_grid = quadrature.over_points(np.asarray(fixed_points(learner, self.problem.domain)))
-        exact = quadrature.over_domain(first_points(self.difficulty), numpy_generator(self.key, int(seed)))
+        exact = quadrature.over_domain(
+            first_points(self.comparator.difficulty), numpy_generator(self.key, int(seed))
+        )
         return np.cumsum(on_grid.losses - exact.losses)
 
 

@@ -12,9 +12,10 @@ from ftpl_jax._core import memory
 from ftpl_jax._core.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.summation import one_round
-from ftpl_jax.oracles import MultiStart
+from ftpl_jax.oracles import MultiStart, Oracle
 from ftpl_jax.oracles.descent import finite_or_worst
-from ftpl_jax.problems.domains import Finite
+from ftpl_jax.oracles.exhaustive import Exact
+from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.setting import Setting
 
 _SEARCH = MultiStart(starts=16, steps=24, polish=200, warm=True)
@@ -57,8 +58,8 @@ def least_changing(
     levels = min(len(budgets), rounds)  # T - 1 changes are all that anyone can use
     own_points, own_losses = _each_round(setting, key, sequence)
     empty = History.empty(setting, _CANDIDATES)
-    if isinstance(domain, Finite):
-        fixed = jnp.asarray(domain.members)
+    if (listed := domain.listed_actions) is not None:
+        fixed = jnp.asarray(listed, float)
     else:
         fixed = jnp.hstack([empty.candidates()[0], own_points[:: -(-rounds // _CANDIDATES)].T])
 
@@ -95,16 +96,20 @@ def least_changing_once(
     setting: Setting, key: Array, budgets: Array, sequence: PyTree
 ) -> tuple[Array, Array]:
     """For a sequence that all seeds share, which can afford a far larger pool."""
-    is_exact = isinstance(setting.domain, Finite)
+    is_exact = setting.domain.listed_actions is not None
     cuts = 0 if is_exact else min(_FINE_CUTS, math.isqrt(_MOST_REPLAYED // setting.rounds))
     return least_changing(setting, key, budgets, sequence, max(cuts, _COARSE_CUTS))
+
+
+def _search(domain: Domain) -> Oracle:
+    return Exact() if domain.is_solved_exactly else _SEARCH
 
 
 def _each_round(setting: Setting, key: Array, sequence: PyTree) -> tuple[Array, Array]:
     empty, domain = History.empty(setting._with(rounds=1), _CANDIDATES), setting.domain
 
     def best(z: PyTree) -> tuple[Array, Array]:
-        found = _SEARCH.solve(empty.add(z), None, key)
+        found = _search(domain).solve(empty.add(z), None, key)
         return domain.flatten(found.point), found.value
 
     # Whole batches, since a remainder would compile the search a second time.
@@ -148,7 +153,9 @@ def _searched(
 
     def search(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         (first, end, column), (finds, losses) = segments[number], carry
-        found = _SEARCH.solve_from(pool[:, column], lax.fori_loop(first, end, replay, empty), None, key)
+        found = _search(empty.domain).solve_from(
+            pool[:, column], lax.fori_loop(first, end, replay, empty), None, key
+        )
         point = empty.domain.flatten(found.point)
         return finds.at[:, number % finds.shape[1]].set(point), losses.at[number].set(found.value)
 

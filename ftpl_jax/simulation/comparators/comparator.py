@@ -1,5 +1,6 @@
 """The best fixed action in hindsight, for the whole sequence and for its prefixes."""
 
+import copy
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any
@@ -8,24 +9,23 @@ import jax
 import numpy as np
 from jax import Array
 
-from ftpl_jax._core.components import PyTree
-from ftpl_jax._jax import fingerprints
+from ftpl_jax._core.components import PyTree, is_foreign
 from ftpl_jax._jax.compiler import tuned_jit
 from ftpl_jax._jax.promotion import can_promote
 from ftpl_jax.cumulative import History
 from ftpl_jax.cumulative.sequence import SharedSequence
 from ftpl_jax.learners import Leader, Learner
+from ftpl_jax.learners.base import innermost
 from ftpl_jax.oracles import MultiStart, Oracle
-from ftpl_jax.oracles.base import oracle_fingerprint
 from ftpl_jax.oracles.dense import DenseStart
-from ftpl_jax.oracles.difficulty import Difficulty, stronger_multistart
+from ftpl_jax.oracles.difficulty import Difficulty, oracle_fingerprint, stronger_multistart
 from ftpl_jax.oracles.evolution import NARROW, WIDE, Evolving, generations
+from ftpl_jax.oracles.exhaustive import Exact
 from ftpl_jax.oracles.proof import Proof, affordable_proof
 from ftpl_jax.oracles.roughness import Roughness, largest_range
-from ftpl_jax.problems.domains import Finite
+from ftpl_jax.problems.drawing import drawn_rows
 from ftpl_jax.problems.faults import raise_first_fault
 from ftpl_jax.problems.problem import Problem
-from ftpl_jax.problems.rounds import drawn_rows
 from ftpl_jax.runtime.chunk_store import Rows
 from ftpl_jax.runtime.streams import pilot_key
 from ftpl_jax.runtime.workers import Batched
@@ -63,11 +63,13 @@ class Comparator:
     ) -> None:
         self._problem = problem = problem._with_code(oracle_fingerprint(problem, oracle))
         self._key, self._budgets = key, None if switches is None else switch_budgets(switches, problem.rounds)
-        rivals = [learner.search for learner in learners if isinstance(learner, Leader)]
+        rivals = _oracles_of(learners)
+        self._rivals = rivals
+        self._given = oracle
         self._default: SharedComparator | None = None
         self.shared: Rows | None = None
-        if problem.adversary.one_sequence and oracle is None and not isinstance(problem.domain, Finite):
-            strong = _strongest([MultiStart(), *rivals], stronger_multistart)
+        if problem.adversary.one_sequence and oracle is None and not problem.domain.is_solved_exactly:
+            strong = _strongest(map(stronger_multistart, [MultiStart(), *rivals]))
             self._default = SharedComparator(
                 self.roughness, 8 * strong.starts * strong.passes, problem.lipschitz
             )
@@ -100,7 +102,7 @@ class Comparator:
     @cached_property
     def difficulty(self) -> Difficulty:
         problem, shared = self._problem, self._problem.adversary.one_sequence
-        if isinstance(problem.domain, Finite):
+        if problem.domain.is_solved_exactly:
             return Difficulty(problem.domain, problem.rounds, False, shared)
         starts = round_leaders(self.roughness) if shared else None
         return Difficulty(
@@ -125,7 +127,7 @@ class Comparator:
     @property
     def _last_place(self) -> float:
         """What float32 resolves of the least loss; or 0 if float64 is in force, or could not take over."""
-        if not can_promote() or fingerprints.is_foreign(self._problem.domain):
+        if not can_promote() or is_foreign(self._problem.domain):
             return 0.0
         assert self.shared is not None
         return self.rounding.resolution[-1] + np.finfo(np.float32).eps * abs(self.shared["best_losses"][-1])
@@ -136,10 +138,25 @@ class Comparator:
         found = self.shared["best_point"], self.shared["best_losses"][-1]
         return fine_lower_bound(self.sequence, *found, self._last_place / 16)
 
+    def ahead_of(self, learner: Learner) -> Comparator:
+        """Where each seed has its own comparator, that light search must keep ahead of a pilot's choice."""
+        if self.shared:
+            return self
+        stronger = copy.copy(self)
+        vars(stronger).pop("_batched_hindsight", None)
+        stronger._prepare_scan([*self._rivals, *_oracles_of([learner])], self._given)
+        return stronger
+
+    def least_losses(self, sequences: PyTree) -> np.ndarray:
+        """The best action's total loss on each of a batch of seeds' sequences."""
+        return (self.shared or self.of_seeds(sequences))["best_losses"][..., -1]
+
     def of_seeds(self, sequences: PyTree, device: Any = None) -> Rows:
         """The results for a batch of seeds, given their own sequences. Also each one's `bad_loss`."""
         changing = None if self._budgets is None else self._batched_changing(sequences, device)
-        return _with_changing(as_rows(self._batched_hindsight(sequences, device)), changing)
+        return _with_changing(
+            as_rows(self._problem.domain, self._batched_hindsight(sequences, device)), changing
+        )
 
     def _prepare_scan(self, rivals: list[Oracle], given: Oracle | None) -> None:
         problem, one_sequence = self._problem, self._problem.adversary.one_sequence
@@ -164,9 +181,9 @@ class Comparator:
         compiled, rows = partial(tuned_jit, platform=jax.default_backend()), self.sequence.rows
         if self.shared is None:
             found = jax.device_get(compiled(hindsight)(*self._arguments, rows))
-            self.shared = as_rows(found) | {"points": found.points.T}
+            self.shared = as_rows(self._problem.domain, found) | {"points": found.points.T}
             raise_first_fault(self._problem.rounds, 0, in_domain=self.shared.pop("bad_loss"))
-            if not isinstance(self._problem.domain, Finite):
+            if not self._problem.domain.is_solved_exactly:
                 self.roughness.look_near(self.shared["best_point"])
         self._shared_changing = None
         if self._budgets is not None:
@@ -201,6 +218,10 @@ class Comparator:
         return Batched(function, arguments, width, row)
 
 
+def _oracles_of(learners: Iterable[Learner]) -> list[Oracle]:
+    return [leader.search for leader in map(innermost, learners) if isinstance(leader, Leader)]
+
+
 def _with_changing(rows: Rows, changing: tuple[np.ndarray, np.ndarray] | None) -> Rows:
     if changing is None:
         return rows
@@ -209,26 +230,29 @@ def _with_changing(rows: Rows, changing: tuple[np.ndarray, np.ndarray] | None) -
     return rows | {"switching_losses": switching, "dynamic_loss": np.minimum(changing[0], switching[..., -1])}
 
 
-def _strongest(oracles: list[Oracle], stronger: Callable[[Oracle], Any]) -> Any:
-    return max(map(stronger, oracles), key=lambda oracle: oracle.evaluations)
+def _strongest[Search: Oracle](oracles: Iterable[Search]) -> Search:
+    return max(oracles, key=lambda oracle: oracle.evaluations)
 
 
 def _default_searches(difficulty: Difficulty, rivals: list[Oracle]) -> tuple[Oracle, Oracle]:
     """The scan's search for the whole sequence, and that for its prefixes."""
+    if difficulty.domain.is_solved_exactly:
+        return Exact(), Exact()
     if difficulty.is_dense:
-        searches = [difficulty.oracle(), *rivals]
-        final = _strongest(searches, difficulty.stronger_than)
-        assert isinstance(final, DenseStart)
-        final = final._with(
-            pool=max(difficulty.oracle().pool_size, *(search.pool_size for search in searches))
-        )
-        return final._with(steps=2 * final.steps, passes=2 * final.passes), final._with(
-            passes=-(-final.passes // 4)
-        )
-    strong = _strongest([MultiStart(), *rivals], stronger_multistart)
+        return _dense_searches(difficulty, rivals)
+    strong = _strongest(map(stronger_multistart, [MultiStart(), *rivals]))
     starts = strong.starts * strong.passes
     final = MultiStart(16, 2 * strong.steps, 5 * strong.polish, passes=starts // 16)
     earlier, count = final._with(passes=-(-starts // 128)), generations(difficulty.domain.dim)
     if difficulty.evolves:  # a prefix's cloud goes on from the last prefix's best point
         return Evolving(final, WIDE, count, clouds=4), Evolving(earlier, NARROW, count // 6, clouds=1)
     return final, earlier
+
+
+def _dense_searches(difficulty: Difficulty, rivals: list[Oracle]) -> tuple[Oracle, Oracle]:
+    searches = [difficulty.oracle(), *rivals]
+    stronger = map(difficulty.stronger_than, searches)
+    final = _strongest(search for search in stronger if isinstance(search, DenseStart))
+    final = final._with(pool=max(search.pool_size for search in searches))
+    earlier = final._with(passes=-(-final.passes // 4))
+    return final._with(steps=2 * final.steps, passes=2 * final.passes), earlier

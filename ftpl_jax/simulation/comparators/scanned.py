@@ -13,6 +13,7 @@ from ftpl_jax.cumulative import History
 from ftpl_jax.oracles import BranchAndBound, Minimum, Oracle
 from ftpl_jax.oracles.branch_and_bound import trusted_bound
 from ftpl_jax.oracles.proof import unless_contradicted
+from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.faults import first_time
 from ftpl_jax.problems.rounds import checkpoints
 from ftpl_jax.runtime.chunk_store import Rows
@@ -27,7 +28,7 @@ class Hindsight(NamedTuple):
     bad_loss: Array  # the first t whose loss is not finite somewhere inside the domain, or the horizon
 
 
-def as_rows(found: Hindsight) -> Rows:
+def as_rows(domain: Domain, found: Hindsight) -> Rows:
     losses = found.losses.on_host()
     rows = {
         "best_point": np.asarray(found.points)[..., -1, :],
@@ -35,7 +36,7 @@ def as_rows(found: Hindsight) -> Rows:
         "bad_loss": np.asarray(found.bad_loss),
     }
     if found.lower_bound is not None:
-        rows["lower_bound"] = trusted_bound(found.lower_bound, losses[..., -1])
+        rows["lower_bound"] = trusted_bound(domain, found.lower_bound, losses[..., -1])
     return rows
 
 

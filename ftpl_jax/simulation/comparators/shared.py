@@ -97,7 +97,8 @@ class SharedComparator:
         if not (self._points == prover.point[:, None]).all(0).any():
             self._points = np.c_[self._points, prover.point]
             self.rows = self._scored(self._points)
-        return self.rows | {"lower_bound": trusted_bound(bound, self.rows["best_losses"][-1])}
+        domain = self._sequence.setting.domain
+        return self.rows | {"lower_bound": trusted_bound(domain, bound, self.rows["best_losses"][-1])}
 
     def __str__(self) -> str:
         return f"the best {self._final_starts:,} starts of {self._pool_size:,} points"

@@ -1,1 +1,1 @@
-"""The ways to estimate a learner's expected loss, and the choice between them."""
+"""The ways to estimate a learner's expected loss."""

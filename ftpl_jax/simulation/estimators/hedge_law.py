@@ -9,7 +9,7 @@ import numpy as np
 from ftpl_jax._core import checks
 from ftpl_jax.learners import Hedge
 from ftpl_jax.learners.hedge import Cells
-from ftpl_jax.problems.domains import Box, Domain
+from ftpl_jax.problems.domains import Box
 from ftpl_jax.results.strata import Strata
 from ftpl_jax.runtime.chunk_store import Rows, Work
 from ftpl_jax.runtime.streams import numpy_generator
@@ -20,9 +20,16 @@ from ftpl_jax.simulation.run import Outcome, Run
 _FINENESSES = (1, 8, 64)
 
 
-def can_integrate(learner: Hedge, domain: Domain) -> bool:
-    """Whether cells can cover what it plays."""
-    return learner.is_discrete(domain) or domain.cube_dim <= (3 if isinstance(domain, Box) else 2)
+def why_not_hedge_law(run: Run) -> str | None:
+    learner, domain = run.learner, run.problem.domain
+    assert isinstance(learner, Hedge)
+    cells_can_cover = learner.is_discrete(domain) or domain.cube_dim <= (3 if isinstance(domain, Box) else 2)
+    if run.problem.adversary.one_sequence and learner.keeps_density and cells_can_cover:
+        return None
+    return (
+        "needs, for Hedge, one sequence that all seeds share, and a Finite set, points=, or a Box in up to "
+        "3 dimensions"
+    )
 
 
 def by_hedge_law(run: Run) -> Outcome:
@@ -54,7 +61,7 @@ def by_hedge_law(run: Run) -> Outcome:
     seeds = by_seeds(run._replace(options=options), f"seeds-{fineness}")
     strata = Strata(rows["losses"][..., None], 0 * rows["errors"][0], rows["errors"][0])
     settings = run.learner.describe(run.setting) | {"method_detail": detail}
-    return Outcome(seeds.losses, settings, strata, actions=seeds.actions)
+    return seeds._replace(settings=settings, strata=strata, margins=0.0)
 
 
 def _padded(points: np.ndarray, log_volumes: np.ndarray) -> Cells:

@@ -1,4 +1,7 @@
-"""The exact law in one dimension. Its interval is the error of its discretisation."""
+"""The exact law of FTPL's action in one dimension, from the lower convex envelope of the cumulative loss.
+
+Its interval is the error of its discretisation.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,14 +17,25 @@ from ftpl_jax._core.compensated import RunningSum
 from ftpl_jax._jax.compiler import Repeated, brief
 from ftpl_jax.cumulative import Objective, Table
 from ftpl_jax.cumulative.summation import one_round
+from ftpl_jax.learners import FTPL, Hedge
 from ftpl_jax.oracles.starts import least_rows
 from ftpl_jax.problems.faults import first_time, raise_first_fault
 from ftpl_jax.problems.losses import RoundLoss
+from ftpl_jax.problems.rounds import Stage
 from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.strata import Strata
 from ftpl_jax.runtime.chunk_store import Rows, Work
 from ftpl_jax.runtime.streams import as_levels, draw_key, random_words
-from ftpl_jax.simulation.estimators.spans import SharedPlay, Spans, Stage, sampled_seeds
+from ftpl_jax.simulation.estimators.base import Estimator
+from ftpl_jax.simulation.estimators.hedge_law import by_hedge_law, why_not_hedge_law
+from ftpl_jax.simulation.estimators.spans import (
+    SharedPlay,
+    Spans,
+    sampled_seeds,
+    sigmas_at,
+    why_rounds_depend,
+)
+from ftpl_jax.simulation.estimators.tables import table_side
 from ftpl_jax.simulation.run import Outcome, Run
 
 _INTERVALS = 32
@@ -29,7 +43,33 @@ _REFINEMENTS = (1, 4, 16)
 TILE, TILES = 256, 64  # draws in a row of the store, and the most rows in one call
 
 
-def by_law(run: Run, coarsest: int) -> Outcome:
+class Law(Estimator):
+    """The action's law in each round, as a sum. Hedge's is in `hedge_law`."""
+
+    name = "law"
+
+    def why_not(self, run: Run) -> str | None:
+        if isinstance(run.learner, Hedge):
+            return why_not_hedge_law(run)
+        if obstacle := why_rounds_depend(run):
+            return obstacle
+        assert isinstance(run.learner, FTPL)
+        if run.problem.domain.dim == 1 and run.learner.noise.gives("cdf") and table_side(run):
+            return None
+        return (
+            "needs a Box in 1 dimension, the default oracle, noise with a cdf, and a loss that has no kink, "
+            "jump or very narrow feature"
+        )
+
+    def estimate(self, run: Run) -> Outcome:
+        if isinstance(run.learner, Hedge):
+            return by_hedge_law(run)
+        side = table_side(run)
+        assert side is not None
+        return _by_envelope(run, side)
+
+
+def _by_envelope(run: Run, coarsest: int) -> Outcome:
     """Refines until the error is within the tolerance, or within the interval that the seeds alone give."""
     seeds = run.options.least_seeds
     for factor in _REFINEMENTS:
@@ -126,14 +166,14 @@ def play_span(
 
     def law(stage: Stage, table: Table, round_loss: RoundLoss, refined: bool) -> _Law:
         objective = shared_play.followed(stage._replace(past=table))
-        points, slopes = _envelope(objective, table.nodes[0], stage.sigmas(draws)[0], refined)
+        points, slopes = _envelope(objective, table.nodes[0], sigmas_at(stage, draws)[0], refined)
         below = shared_play.learner.noise.cdf(slopes * stage.state.rate.eta)
         return _Law(one_round(round_loss.loss, points[None], round_loss.z), below)
 
     def visit(
         carry: tuple[RunningSum, _Tally], stage: Stage, round_loss: RoundLoss
     ) -> tuple[RunningSum, _Tally]:
-        table, t = stage.past, stage.past.rounds
+        table, t = stage.past, stage.t
         assert isinstance(table, Table)
         fine, coarse = law(stage, table, round_loss, True), law(stage, table.thinned(), round_loss, False)
         means = carry[0].add(jnp.stack([fine.mean, coarse.mean, jnp.abs(fine.losses).max()]))

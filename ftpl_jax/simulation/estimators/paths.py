@@ -11,15 +11,17 @@ from jax import Array, lax
 from ftpl_jax._core.components import PyTree, static
 from ftpl_jax._jax.compiler import tracing_afresh
 from ftpl_jax.cumulative import History, Past
-from ftpl_jax.learners import FTPL, Hedge, Learner
+from ftpl_jax.learners import FTPL, Hedge, Learner, Wrapper
+from ftpl_jax.learners.base import innermost
 from ftpl_jax.problems.adversaries import Foreseeing
-from ftpl_jax.problems.domains import Domain, Finite
+from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.faults import raise_first_fault
 from ftpl_jax.problems.losses import RoundLoss
 from ftpl_jax.problems.problem import Problem
 from ftpl_jax.problems.setting import Setting
 from ftpl_jax.runtime.chunk_store import Rows, Work
 from ftpl_jax.runtime.workers import Batched
+from ftpl_jax.simulation.measuring import MeasureSet
 from ftpl_jax.simulation.play import Play, play
 from ftpl_jax.simulation.run import Outcome, Run
 
@@ -29,7 +31,7 @@ _STABLE = 1e-3  # of the regret
 _EXACT_BITS = 10
 
 
-class _Nudged(Learner):
+class _Nudged(Wrapper):
     """`learner`, with each entry of its actions moved by up to one unit in the last place.
 
     Equal numbers move alike, so a symmetry that exact arithmetic keeps is kept. Path 0 is not moved.
@@ -39,7 +41,6 @@ class _Nudged(Learner):
         foreseen: Whether the adversary's copy of the learner moves too.
     """
 
-    learner: Learner
     path: Array
     in_play: bool = static()
     foreseen: bool = static()
@@ -51,19 +52,16 @@ class _Nudged(Learner):
     def empty_past(self, setting: Setting) -> History:
         return self.learner.empty_past(setting)
 
-    def init(self, setting: Setting, key: Array) -> PyTree:
-        return self.learner.init(setting, key)
+    def act(self, state: Any, past: Past, key: Array) -> tuple[PyTree, PyTree]:
+        action, info = self.learner.act(state, past, key)
+        return self._moved(past.domain, action) if self.in_play else action, info
 
-    def act(self, state: Any, past: Past, key: Array) -> tuple[PyTree, None]:
-        action = self.learner.act(state, past, key)[0]
-        return self._moved(past.domain, action) if self.in_play else action, None
-
-    def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> PyTree:
-        action = action if self.in_play else self._moved(round_loss.loss.domain, action)
-        return self.learner.update(state, action, round_loss)
+    def observe(self, state: Any, action: PyTree, info: PyTree, feedback: RoundLoss, key: Array) -> PyTree:
+        action = action if self.in_play else self._moved(feedback.loss.domain, action)
+        return self.learner.observe(state, action, info, feedback, key)
 
     def _moved(self, domain: Domain, action: PyTree) -> PyTree:
-        return action if isinstance(domain, Finite) else jax.tree.map(self._moved_array, action)
+        return jax.tree.map(self._moved_array, action) if domain.is_convex else action
 
     def _moved_array(self, array: Array) -> Array:
         array = jnp.asarray(array)
@@ -79,14 +77,13 @@ class _Nudged(Learner):
 def is_deterministic(run: Run) -> bool:
     """Whether the program of a play makes no use of the seed."""
     problem, learner = run.problem, run.learner
-    if isinstance(learner, FTPL | Hedge) or not (
-        problem.adversary.one_sequence or problem.adversary.adaptive
-    ):
+    draws_data = not (problem.adversary.one_sequence or problem.adversary.adaptive)
+    if draws_data or isinstance(innermost(learner), FTPL | Hedge):
         return False
 
     def losses(*arguments: Any) -> PyTree:
-        played = play(*arguments)
-        return played.losses, played.sequence
+        played = partial(play, measures=run.measures)(*arguments)
+        return played.losses, played.sequence, played.measured
 
     arguments = problem, learner, run.setting, learner.empty_past(problem.setting), run.key
     try:
@@ -100,55 +97,82 @@ def is_deterministic(run: Run) -> bool:
 
 
 def by_paths(run: Run) -> Outcome:
-    """Every seed is path 0. The margins reach as far as the other paths do."""
-    problem, comparator, seeds = run.problem, run.comparator, run.options.least_seeds
-    arguments = problem, run.learner, run.setting, run.learner.empty_past(problem.setting), run.key
+    """Every seed is path 0. The margins span the other paths."""
+    problem, comparator = run.problem, run.comparator
+    past = run.learner.empty_past(problem.setting)
+    arguments = problem, run.learner, run.setting, past, run.key, run.measures
     batched = cache(partial(Batched, _nudged_play, arguments, _FIRST_PATHS))
 
     def compute(first: int, count: int, device: Any) -> Rows:
         played = batched()(np.arange(first, first + count, dtype=np.uint32), device)
-        best = {} if comparator.shared else comparator.of_seeds(played.sequence, device)
-        in_domain = best.pop("bad_loss", np.full(count, problem.rounds))
+        rows = {} if comparator.shared else comparator.of_seeds(played.sequence, device)
+        in_domain = rows.pop("bad_loss", np.full(count, problem.rounds))
         if first == 0:
             raise_first_fault(problem.rounds, 0, in_domain[0], played.bad_loss[0], played.bad_action[0])
         losses = _rescored(run, played) if comparator.shared else played.losses.on_host()
         # A move off the domain's edge can make a loss NaN.
         is_sound = np.minimum(played.bad_loss, played.bad_action) == problem.rounds
-        recorded = {"actions": played.actions} if run.options.record_actions else {}
-        return {"losses": np.where(is_sound[:, None], losses, np.nan)} | recorded | best
+        rows["losses"] = np.where(is_sound[:, None], losses, np.nan)
+        if run.options.record_actions:
+            rows["actions"] = played.actions
+        if run.measures:
+            rows["measured"] = played.measured.on_host()
+            if first == 0:
+                run.measures.check_finite(rows["measured"][:1], 0, problem.rounds)
+        return rows
 
     step = run.store.decided("paths-at-once", lambda: batched().width)
     for paths in (_FIRST_PATHS, _MOST_PATHS):
         (rows,) = run.gather(Work("paths", paths, step, compute))
         regrets = rows["losses"] - (comparator.shared or rows)["best_losses"]
-        changes = np.vstack([rows["losses"] - rows["losses"][0], regrets - regrets[0]])
-        reach = np.stack([-np.nanmin(changes, 0), np.nanmax(changes, 0)])
-        if is_stable := reach[:, -1].sum() <= _STABLE * abs(regrets[0, -1]):
+        spread = np.maximum(_spread(rows["losses"]), _spread(regrets))
+        if is_stable := spread[:, -1].sum() <= _STABLE * abs(regrets[0, -1]):
             break
-    # Exact arithmetic gives one more path, which may fall outside those seen.
-    margins = reach + reach.sum(0) * _FIRST_PATHS / paths
     settings = {"method_detail": "one path, which no random number affects"}
-    if not is_stable and reach[:, -1].sum() > comparator.rounding.plain_error[-1]:
+    if not is_stable and spread[:, -1].sum() > comparator.rounding.plain_error[-1]:
         settings["rounding"] = (
             f"moves this path: {paths} paths that differ in the last place have regrets of "
             f"{np.nanmin(regrets[:, -1]):.6g} to {np.nanmax(regrets[:, -1]):.6g}; the interval takes that in"
         )
-    rows = {name: np.repeat(values[:1], seeds, 0) for name, values in rows.items()}
+    measure_margins = _margins(_spread(rows["measured"]), paths) if run.measures else 0.0
+    rows = {name: np.repeat(values[:1], run.options.least_seeds, 0) for name, values in rows.items()}
     return Outcome(
         rows.pop("losses"),
         settings,
         actions=rows.pop("actions", None),
+        measured=rows.pop("measured", None),
         own_comparators=rows or None,
-        margins=margins,
+        margins=_margins(spread, paths),
+        measure_margins=measure_margins,
         is_rescored=comparator.shared is not None,
     )
 
 
-def _nudged_play(problem: Problem, learner: Learner, *arguments: Any) -> Play:
-    (setting, past, key, path), adversary = arguments, problem.adversary
+def _spread(by_path: np.ndarray) -> np.ndarray:
+    """How far the paths go below path 0, and above it."""
+    changes = by_path - by_path[0]
+    return np.stack([-np.nanmin(changes, 0), np.nanmax(changes, 0)])
+
+
+def _margins(spread: np.ndarray, paths: int) -> np.ndarray:
+    """Exact arithmetic gives one more path, which may fall outside those seen."""
+    return spread + spread.sum(0) * _FIRST_PATHS / paths
+
+
+def _nudged_play(
+    problem: Problem,
+    learner: Learner,
+    setting: Setting,
+    past: History,
+    key: Array,
+    measures: MeasureSet | None,
+    path: Array,
+) -> Play:
+    adversary = problem.adversary
     nudged = _Nudged(learner, path, adversary.adaptive, isinstance(adversary, Foreseeing))
-    played = play(problem, nudged, setting, past, key, jnp.uint32(0))
-    return played._replace(sequence=None if adversary.one_sequence else played.sequence, learner_state=None)
+    played = play(problem, nudged, setting, past, key, jnp.uint32(0), measures)
+    sequence = None if adversary.one_sequence else played.sequence
+    return played._replace(sequence=sequence, infos=None, learner_state=None)
 
 
 def _rescored(run: Run, played: Play) -> np.ndarray:

@@ -1,4 +1,7 @@
-"""The spans between checkpoints, which the host walks through round by round."""
+"""Visits rounds on their own, where all seeds share a sequence and the learner's rounds are independent.
+
+Any span between two checkpoints can then be played alone, by any number of draws of the noise.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from threading import Lock
@@ -7,24 +10,26 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax import Array, lax
+from scipy.stats import qmc
 
 from ftpl_jax._core.components import Component, PyTree
 from ftpl_jax._jax.compiler import Repeated, brief
-from ftpl_jax.cumulative import Objective, Past
+from ftpl_jax.cumulative import History, Objective, Past
 from ftpl_jax.cumulative.sequence import round_data
 from ftpl_jax.learners import FTPL
-from ftpl_jax.learners.perturbed import PerturbedState
 from ftpl_jax.oracles.kernel import Kernel
 from ftpl_jax.oracles.search import Search
 from ftpl_jax.problems.faults import raise_first_fault
 from ftpl_jax.problems.losses import RoundLoss
-from ftpl_jax.problems.rounds import checkpoints
+from ftpl_jax.problems.rounds import Move, Stage, checkpoints, end_round
 from ftpl_jax.problems.setting import Setting
 from ftpl_jax.runtime.chunk_store import Rows
 from ftpl_jax.simulation.run import Run
 
+_MOST_BYTES = 2**30  # for the copies of the past at the checkpoints
 
-class Round(NamedTuple):
+
+class Visit(NamedTuple):
     """What the searches of one round need. Only scoring reads `loss`."""
 
     t: int
@@ -93,7 +98,7 @@ class Spans:
         self.firsts = np.r_[0, self.ends[:-1]]
         self.shared_play = _placed(SharedPlay(run.learner, sequence.setting, sequence.padded))
         self._kernel, self._arrive = Kernel(run.problem.domain), Repeated(SharedPlay.arrive)
-        self.opening = _placed(Stage(run.learner.init(run.setting, run.key), past))
+        self.opening = _placed(Stage.first(run.learner, run.setting, past, run.key))
 
         def stages(stage: Stage) -> Iterator[Stage]:
             for first in self.firsts:
@@ -105,13 +110,13 @@ class Spans:
     def __len__(self) -> int:
         return len(self.ends)
 
-    def walk(self, span: int, rounds: Iterable[int] | None = None) -> Iterator[Round]:
+    def walk(self, span: int, rounds: Iterable[int] | None = None) -> Iterator[Visit]:
         """Some rising rounds from this span on; by default, all of its own."""
         stage = self.stages[span]
         for t in range(self.firsts[span], self.ends[span]) if rounds is None else rounds:
             stage, objective, loss = self._arrive(self.shared_play, stage, np.int32(t))
             first = t - t % self._restart if self._restart else 0
-            yield Round(int(t), int(first), objective, stage, loss, self._kernel)
+            yield Visit(int(t), int(first), objective, stage, loss, self._kernel)
 
     def sample(self, span: int, count: int, rng: np.random.Generator) -> Sample:
         """Up to `count` of the span's rounds."""
@@ -133,15 +138,9 @@ def _placed(tree: Any) -> Any:
     )
 
 
-class Stage(NamedTuple):
-    """The learner's state and the cumulative loss before a round."""
-
-    state: PerturbedState
-    past: Past
-
-    def sigmas(self, draws: Array) -> Array:
-        """Columns of noise at rate 1, at this round's rate."""
-        return draws / self.state.rate.eta.reshape(-1, 1)
+def sigmas_at(stage: Stage, draws: Array) -> Array:
+    """Columns of noise at rate 1, at the rate of the round that follows `stage`."""
+    return draws / stage.state.rate.eta.reshape(-1, 1)
 
 
 class SharedPlay(Component):
@@ -152,7 +151,7 @@ class SharedPlay(Component):
     sequence: PyTree
 
     def followed(self, stage: Stage) -> Objective:
-        return self.learner.followed(*stage)
+        return self.learner.followed(stage.state, stage.past)
 
     def round_loss(self, t: Array) -> RoundLoss:
         return self.setting.round_loss(round_data(self.sequence, t))
@@ -163,15 +162,41 @@ class SharedPlay(Component):
         """Visit each round from `stage` up to `end`, before its loss is added."""
 
         def step(t: Array, both: tuple[Stage, Carry]) -> tuple[Stage, Carry]:
-            (stage, carry), round_loss = both, self.round_loss(t)
-            carry = visit(carry, stage, round_loss)
-            state = self.learner.update(stage.state, self.setting.domain.centre, round_loss)
-            return Stage(state, stage.past.add(round_loss.z)), carry
+            stage, carry = both
+            round_loss = self.round_loss(t)
+            # The learner's state depends neither on its move nor on a key.
+            unused: Any = None
+            later = end_round(
+                self.learner, stage, Move(self.setting.domain.centre, unused), round_loss, unused
+            )
+            return later, visit(carry, stage, round_loss)
 
-        return lax.fori_loop(stage.past.rounds, end, step, (stage, carry))
+        return lax.fori_loop(stage.t, end, step, (stage, carry))
 
     @brief
     def arrive(self, stage: Stage, t: Array) -> tuple[Stage, Objective, RoundLoss]:
         """The stage before round `t`, what the learner then follows, and the loss that it will meet."""
         stage = self.along(stage, t, lambda *_: None, None)[0]
         return stage, self.followed(stage), self.round_loss(t)
+
+
+def why_rounds_depend(run: Run) -> str | None:
+    """Why the rounds cannot be visited on their own, if they cannot."""
+    problem, learner = run.problem, run.learner
+    if not problem.adversary.one_sequence:
+        return "needs one sequence that all seeds share"
+    if not isinstance(learner, FTPL) or not learner.has_independent_rounds:
+        return "needs FTPL, OFTPL, or a subclass that declares independent_rounds"
+    if not learner.resample or learner.search.warm:
+        return "needs fresh noise in each round, and an oracle that does not start warm"
+    if not learner.noise.gives("quantile"):
+        return "needs noise with a quantile function"
+    if run.options.record_actions:
+        return "cannot record actions"
+    if run.measures:
+        return "cannot take measures, which follow each seed's own actions"
+    stage = jax.eval_shape(lambda: (learner.init(run.setting, run.key), History.empty(problem)))
+    size = sum(np.size(leaf) * 4 for leaf in jax.tree.leaves(stage))
+    if size * len(checkpoints(problem.rounds)) > _MOST_BYTES or problem.domain.dim > qmc.Sobol.MAXDIM // 8:
+        return "would need too much memory for this problem"
+    return None

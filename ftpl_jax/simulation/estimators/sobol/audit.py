@@ -12,7 +12,7 @@ from ftpl_jax.simulation.audits.oracle import measured_audit
 from ftpl_jax.simulation.estimators.sobol.draws import Draws, Stream
 from ftpl_jax.simulation.estimators.sobol.minimiser_cache import Proposals, shortlisted
 from ftpl_jax.simulation.estimators.sobol.search_levels import SearchLevels
-from ftpl_jax.simulation.estimators.spans import OnDemand, Round, Sample, Spans
+from ftpl_jax.simulation.estimators.spans import OnDemand, Sample, Spans, Visit
 from ftpl_jax.simulation.run import Run
 
 # A miss can belong to a whole round, since all its draws share the past. So many rounds get few draws each.
@@ -67,7 +67,7 @@ class SearchAudit:
         for span, sample in enumerate(self._samples):
             yield [proposals.screened(now) for now in self._exact.walk(span, sample.rounds)]
 
-    def _recheck(self, sigmas: np.ndarray, points: np.ndarray, now: Round, screened: Candidates) -> Rows:
+    def _recheck(self, sigmas: np.ndarray, points: np.ndarray, now: Visit, screened: Candidates) -> Rows:
         rng = self._draws.rng(Stream.AUDIT, self._levels.effort, now.t)
         sigmas, points = sigmas[:, : self._count], points[:, : self._count]
         search = now.search(sigmas)
@@ -91,7 +91,7 @@ class SearchAudit:
         }
 
     def _improve(
-        self, search: Search, played: np.ndarray, now: Round, screened: Candidates, rng: np.random.Generator
+        self, search: Search, played: np.ndarray, now: Visit, screened: Candidates, rng: np.random.Generator
     ) -> np.ndarray:
         """Search on from the points that were played. Gives what the sweeps gained for each draw."""
         effort, difficulty = self._levels.effort, self._difficulty

@@ -19,9 +19,10 @@ from ftpl_jax.oracles.search import FEW_DIMENSIONS, SAME_POINT, Candidates, flat
 from ftpl_jax.oracles.starts import least_rows
 from ftpl_jax.oracles.steps import Spectral
 from ftpl_jax.problems.losses import RoundLoss
+from ftpl_jax.problems.rounds import Stage
 from ftpl_jax.simulation.estimators.sobol.draws import Batch, Draws, Source
 from ftpl_jax.simulation.estimators.sobol.minimiser_cache import MinimiserCache
-from ftpl_jax.simulation.estimators.spans import Round, SharedPlay, Spans, Stage
+from ftpl_jax.simulation.estimators.spans import SharedPlay, Spans, Visit, sigmas_at
 
 # The loss is noted after so many starts. With none, the atlas's best point is played as it is.
 STARTS = (0, 1, 2, 4, 8, 16)
@@ -61,7 +62,7 @@ class CheapSearch:
                 now.score(self.solve(now, batch, starts).found.points, batch.first)
         return total
 
-    def solve(self, now: Round, batch: Batch, starts: int) -> Solved:
+    def solve(self, now: Visit, batch: Batch, starts: int) -> Solved:
         calls = [
             (self._call(now.stage, now.t, now.t + 1, part, starts)[2], part)
             for part in batch.parts(self._room)
@@ -87,12 +88,12 @@ def _play(
     def visit(
         carry: tuple[RunningSum, Array], stage: Stage, round_loss: RoundLoss
     ) -> tuple[RunningSum, Array]:
-        objective, t = shared_play.followed(stage), stage.past.rounds
+        objective, t = shared_play.followed(stage), stage.t
         values = None if atlas is None else finite_or_worst(objective.evaluate(atlas, "values")[0])
 
         def solve(tile: Array, rows: Array) -> Array:
             numbers = first + tile * width + jnp.arange(width, dtype=jnp.int32)
-            sigmas = stage.sigmas(source.draws(t, numbers))
+            sigmas = sigmas_at(stage, source.draws(t, numbers))
             if atlas is None or values is None:
                 found = _by_oracle(
                     shared_play.learner.search, objective, sigmas, source.keys(t, numbers), round_loss

@@ -67,7 +67,7 @@ class Correction:
         self._step_costs = _OVERHEAD + (spans.firsts + spans.ends) / 2 * (not summed)
 
         rival = None
-        if run.audit:
+        if run.options.audit:
             history = run.comparator.sequence.empty_history(run.learner.extra_terms)
             exact = Spans(run, history) if tabulated else spans
             audited = _ROUGH_AUDITED_ROUNDS if every_round else _SAMPLED_ROUNDS

@@ -9,30 +9,48 @@ import numpy as np
 from ftpl_jax._core import checks
 from ftpl_jax.cumulative import History, Table
 from ftpl_jax.learners import Leader
-from ftpl_jax.oracles import Grid
-from ftpl_jax.problems.domains import Finite
+from ftpl_jax.oracles.exhaustive import Exact
 from ftpl_jax.results.strata import Strata
 from ftpl_jax.runtime.chunk_store import Rows, Work
-from ftpl_jax.simulation.audits.oracle import NEGLIGIBLE
+from ftpl_jax.simulation.audits.oracle import NEGLIGIBLE, with_oracle_audit
+from ftpl_jax.simulation.estimators.base import Estimator
 from ftpl_jax.simulation.estimators.sobol import allocation
 from ftpl_jax.simulation.estimators.sobol.cheap_search import CheapSearch
 from ftpl_jax.simulation.estimators.sobol.correction import MOST_EFFORT, Correction
 from ftpl_jax.simulation.estimators.sobol.draws import LARGEST_NET, Batch, Draws, Stream
 from ftpl_jax.simulation.estimators.sobol.search_levels import TOP
-from ftpl_jax.simulation.estimators.spans import Spans, sampled_seeds
+from ftpl_jax.simulation.estimators.spans import Spans, sampled_seeds, why_rounds_depend
+from ftpl_jax.simulation.estimators.tables import table_side
 from ftpl_jax.simulation.run import Outcome, Run
 
 _TILE, _TILES = 256, 64  # draws in a row of the store, and the most rows in one piece
 _LEAST_REPLICATES = 128  # over all spans, so that the variance of the total is well known
 _MARGIN = 0.94  # of the variance aimed at, so that one more pass is usually enough
 _MOST_GROWTH = 8
+_LEAST_SEEDS = 1024  # fewer have too little work to share
 
 
-def by_sobol(run: Run, side: int | None) -> Outcome:
-    assert isinstance(run.learner, Leader)
-    if isinstance(run.problem.domain, Finite) and run.learner.oracle is None:
-        run = run._replace(learner=run.learner._with(oracle=Grid()))
-    return _Sampler(run, side).outcome()
+class Sobol(Estimator):
+    name = "sobol"
+
+    def why_not(self, run: Run) -> str | None:
+        return why_rounds_depend(run)
+
+    def pays(self, run: Run) -> bool:
+        has_default_oracle = isinstance(run.learner, Leader) and run.learner.oracle is None
+        return run.options.tolerance is not None or (
+            has_default_oracle and run.options.least_seeds >= _LEAST_SEEDS
+        )
+
+    def estimate(self, run: Run) -> Outcome:
+        assert isinstance(run.learner, Leader)
+        if run.learner.oracle is not None:
+            return with_oracle_audit(run, _Sampler(run, None).outcome(), counted=False)
+        if run.problem.domain.is_solved_exactly:
+            exact = Exact()
+            outcome = _Sampler(run._replace(learner=run.learner._with(oracle=exact)), None).outcome()
+            return outcome._replace(settings=outcome.settings | {"oracle": str(exact)})
+        return _Sampler(run, table_side(run)).outcome()
 
 
 class _Sampler:

@@ -7,7 +7,7 @@ import numpy as np
 from ftpl_jax.oracles.screen import Screen, pool_size
 from ftpl_jax.oracles.search import FEW_DIMENSIONS, Candidates, Search
 from ftpl_jax.simulation.estimators.sobol.draws import Draws, Stream
-from ftpl_jax.simulation.estimators.spans import OnDemand, Round, Spans
+from ftpl_jax.simulation.estimators.spans import OnDemand, Spans, Visit
 from ftpl_jax.simulation.run import Run
 
 _STALE = 12  # a smooth loss is charted again when the past has grown by one part in so many
@@ -28,7 +28,7 @@ class Proposals:
             self._sequence, pool_size(dim, difficulty.rounds, difficulty.rough, effort), cells, scramble
         )
 
-    def screened(self, now: Round) -> Candidates:
+    def screened(self, now: Visit) -> Candidates:
         """The cells' winners for a typical sigma. Rounds must be asked for in order."""
         return self._screen.winners(now.first, now.t, now.sigmas(self._typical)[:, 0])
 

@@ -6,7 +6,7 @@ from ftpl_jax.oracles.difficulty import Difficulty
 from ftpl_jax.oracles.search import Search
 from ftpl_jax.simulation.estimators.sobol.cheap_search import STARTS, CheapSearch
 from ftpl_jax.simulation.estimators.sobol.draws import Batch, Draws
-from ftpl_jax.simulation.estimators.spans import Round, Spans
+from ftpl_jax.simulation.estimators.spans import Spans, Visit
 
 TOP = len(STARTS)
 _DENSE_STARTS, _SPARSE_STARTS, _SWEEPING_STARTS = (6, 12, 24), (8, 32, 96), (8, 8, 16)  # by effort
@@ -46,7 +46,7 @@ class SearchLevels:
         rng = self._draws.rng(batch.stream, span, batch.first)
         return np.sum([self.climb(now, batch, rng)[1][TOP] for now in self._spans.walk(span)], 0, dtype=float)
 
-    def climb(self, now: Round, batch: Batch, rng: np.random.Generator) -> tuple[Search, np.ndarray]:
+    def climb(self, now: Visit, batch: Batch, rng: np.random.Generator) -> tuple[Search, np.ndarray]:
         """The top strength's search, and each strength's loss as `[strengths, draws]`."""
         sigmas, found, losses = self.cheap.solve(now, batch, self._starts)
         search = now.search(sigmas).starting_at(found)
