@@ -18,7 +18,8 @@ from ftpl_jax.problems.problem import Problem
 
 _TUKEY_CUTOFF = 0.2
 _MOST_QUARTIC_DIM = 4  # above this, the features of phase retrieval outnumber a short run's rounds
-_INPUT_BOUND, _WEIGHT_BOUND = 2.0, 6.0
+_INPUT_BOUND = 2.0
+_WEIGHT_BOUND = 6.0
 
 
 def number_guessing(rounds: int = 256, seed: int = 0) -> Problem:
@@ -44,10 +45,8 @@ def phase_retrieval(rounds: int = 256, dim: int = 3, noise: float = 0.05, seed: 
     """
     layout, directions, scatter = sources.streams(seed, 3)
     shape = checks.whole("rounds", rounds), checks.whole("dim", dim)
-    signal, probes = (
-        0.8 * _unit_rows(layout.standard_normal(dim)),
-        _unit_rows(directions.standard_normal(shape)),
-    )
+    signal = 0.8 * _unit_rows(layout.standard_normal(dim))
+    probes = _unit_rows(directions.standard_normal(shape))
     errors = checks.positive("noise", noise, or_zero=True) * scatter.standard_normal(rounds)
     squares = (probes @ signal) ** 2 + errors
     # |s (s^2 - y)| on [-1, 1] peaks at an end, or at s^2 = y / 3.

@@ -37,7 +37,8 @@ def branin(x: Array) -> Array:
 
 
 def eggholder(x: Array) -> Array:
-    u, v = x[0], x[1] + 47
+    u = x[0]
+    v = x[1] + 47
     return -v * jnp.sin(jnp.sqrt(jnp.abs(v + u / 2))) - u * jnp.sin(jnp.sqrt(jnp.abs(u - v)))
 
 

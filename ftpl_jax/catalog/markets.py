@@ -22,7 +22,8 @@ def pricing(rounds: int = 512, smoothing: float = 0.03, seed: int = 0) -> Proble
     kind, scatter, rival = sources.streams(seed, 3)
     usual = np.where(kind.uniform(size=checks.whole("rounds", rounds)) < 0.4, 0.85, 0.35)
     top = np.clip(usual + 0.04 * scatter.standard_normal(rounds), 0, 1)
-    bids, smoothing = np.c_[top, rival.uniform(0, 0.5, rounds) * top], checks.positive("smoothing", smoothing)
+    bids = np.c_[top, rival.uniform(0, 0.5, rounds) * top]
+    smoothing = checks.positive("smoothing", smoothing)
     # The price pulls one way by at most 1, and the chance of a sale the other way.
     return Problem(_lost_revenue, Box(0, 1), bids, context=smoothing, lipschitz=max(1, 0.25 / smoothing))
 

@@ -25,7 +25,8 @@ def facility(rounds: int = 256, width: float = 0.2) -> Problem:
 
     A customer's loss is a Gaussian well, so three basins compete.
     """
-    towns, rounds = np.array([[-0.55, -0.35], [0.5, -0.3], [0.05, 0.6]]), checks.whole("rounds", rounds)
+    towns = np.array([[-0.55, -0.35], [0.5, -0.3], [0.05, 0.6]])
+    rounds = checks.whole("rounds", rounds)
     rng = np.random.RandomState(2)
     return well_problem(towns[rng.randint(3, size=rounds)] + 0.12 * rng.standard_normal((rounds, 2)), width)
 

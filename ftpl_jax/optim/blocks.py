@@ -32,14 +32,16 @@ class Blocks(NamedTuple):
 
     def after(self, point: PyTree, gradient: PyTree, count: Array, length: ArrayLike, key: Array) -> Blocks:
         """Take in a gradient and its point, after `count` earlier ones."""
-        block, place = count // length + 1, count % length + 1
+        block = count // length + 1
+        place = count % length + 1
 
         def include(mean: Array, value: Array, number: Array = place) -> Array:
             return jnp.where(number == 1, value, mean + (value - mean) / number)
 
         mean_point = jax.tree.map(include, self.mean_point, point)
         mean_gradient = jax.tree.map(include, self.mean_gradient, gradient)
-        norm, ends = trees.norm(mean_gradient), place == length
+        norm = trees.norm(mean_gradient)
+        ends = place == length
         # Reservoir sampling: the k-th block replaces the chosen one with probability 1 / k.
         chosen = ends & (jax.random.uniform(key) * block < 1)
         return Blocks(

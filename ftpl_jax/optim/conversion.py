@@ -121,7 +121,9 @@ def o2nc(
         origin = None if params is None else _iterate(state, params)
         step, learned = learner.update(gradient, state.learner, origin, **extra)
         step = trees.clipped(trees.widened(step), radius)
-        blocks, ledger, remainder = state.blocks, state.ledger, state.remainder
+        blocks = state.blocks
+        ledger = state.ledger
+        remainder = state.remainder
         ends: ArrayLike = False
         if block is not None and blocks is not None:
             if params is None:
@@ -138,7 +140,8 @@ def o2nc(
         move = optax.tree.scale(scale, step)
         if remainder is not None:
             rest = trees.cast_like(optax.tree.sub(step, move), remainder)
-            move, remainder = optax.tree.add(remainder, move), rest
+            move = optax.tree.add(remainder, move)
+            remainder = rest
         count = optax.safe_increment(state.count)
         return trees.cast_like(move, gradient), O2NCState(
             count, state.stream, scale, learned, remainder, blocks, ledger

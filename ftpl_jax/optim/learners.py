@@ -71,7 +71,8 @@ def discounted_ogd(
         >>> float(step), float(learner.update(1.0, state)[0])
         (-0.5, -0.75)
     """
-    rate, radius = hyperparameters.schedule(learning_rate), hyperparameters.radius(radius)
+    rate = hyperparameters.schedule(learning_rate)
+    radius = hyperparameters.radius(radius)
     discount = hyperparameters.fraction("discount", discount, or_one=True)
 
     def init(params: PyTree) -> OGDState:
@@ -155,7 +156,8 @@ def oftrl(
         -0.1253
     """
     hyperparameters.not_rounded(b1=b1, b2=b2, eps_root=eps_root)
-    b1, b2 = hyperparameters.fraction("b1", b1), hyperparameters.fraction("b2", b2)
+    b1 = hyperparameters.fraction("b1", b1)
+    b2 = hyperparameters.fraction("b2", b2)
     eps_root = hyperparameters.positive("eps_root", eps_root, or_zero=True)
 
     def advance(moments: Moments, gradient: PyTree, guess: PyTree, lr: Array, t: Array) -> tuple[PyTree, ...]:
@@ -174,7 +176,8 @@ def _optimistic(
     advance: Callable[..., tuple[PyTree, ...]],
 ) -> optax.GradientTransformationExtraArgs:
     """A learner from `advance(sums, gradient, hint, rate, t) -> (sums, step)`, whose sums ignore the hint."""
-    rate, hinter = hyperparameters.schedule(learning_rate), hinting.checked(rule)
+    rate = hyperparameters.schedule(learning_rate)
+    hinter = hinting.checked(rule)
 
     def init(params: PyTree) -> OptimisticState:
         hint_state = hinting.start(hinter, params, diagnostics)
@@ -190,7 +193,8 @@ def _optimistic(
         all_params: PyTree = None,
         **extra: Any,
     ) -> tuple[PyTree, OptimisticState]:
-        count, wide = optax.safe_increment(state.count), trees.widened(gradient)
+        count = optax.safe_increment(state.count)
+        wide = trees.widened(gradient)
 
         def outcome(guess: PyTree) -> tuple[PyTree, ...]:
             return advance(state.sums, wide, guess, rate(state.clock.count), count)

@@ -35,7 +35,8 @@ class Corpus:
         if tokenizer not in TOKENIZERS:
             raise ValueError(f"tokenizer must be one of {', '.join(TOKENIZERS)}; got {tokenizer!r}")
         encode, vocabulary = (_bytes, 256) if tokenizer == "bytes" else _gpt2()
-        parts, wanted = [], checks.whole("limit", limit)
+        parts = []
+        wanted = checks.whole("limit", limit)
         for document in filter(str.strip, documents):
             parts.append(encode(document)[:wanted])
             if not (wanted := wanted - len(parts[-1])):
@@ -50,13 +51,15 @@ class Corpus:
         The tokens are cut into windows of `context` inputs and one more. At most a tenth, drawn from all
         over the text, are held out. The rest are shuffled anew for each pass, the same way on every call.
         """
-        context, batch = checks.whole("context", context), checks.whole("batch", batch)
+        context = checks.whole("context", context)
+        batch = checks.whole("batch", batch)
         if len(self.tokens) <= 10 * batch * context:
             raise ValueError(
                 f"the text has {len(self.tokens):,} tokens, and ten batches of {batch} windows of {context} "
                 f"need {10 * batch * context + 1:,}; give more text, or a smaller batch or context"
             )
-        windows, random = sliding_window_view(self.tokens, context + 1)[::context], np.random.default_rng(0)
+        windows = sliding_window_view(self.tokens, context + 1)[::context]
+        random = np.random.default_rng(0)
         held = batch * min(checks.whole("held_out", held_out), len(windows) // (10 * batch))
         tests, lessons = np.split(random.permutation(len(windows)), [held])
 

@@ -18,7 +18,9 @@ from ftpl_jax.training.runs import load_strip, save_strip
 from ftpl_jax.training.steps import Carry, across
 from ftpl_jax.training.workers import Workers
 
-_SEGMENT_STEPS, _SEGMENT_BYTES, _SEGMENT_SECONDS = 256, 2**25, 1.0
+_SEGMENT_STEPS = 256
+_SEGMENT_BYTES = 2**25
+_SEGMENT_SECONDS = 1.0
 _TRAINING_PER_SAVE = 9  # so that saving takes at most a tenth of the time
 
 
@@ -33,15 +35,18 @@ class Driver:
     report: Callable[[int], Any]
 
     def train(self, pack: list[Strip], device: Any) -> None:
-        plan, first = self.plan, pack[0][0]
+        plan = self.plan
+        first = pack[0][0]
         names = tuple(strip[0].optimizer for strip in pack)
         advance = partial(steps.advance, plan.loss, [plan.optimizers[name] for name in names])
         carries = [self._start(strip, device) for strip in pack]
         rates = np.stack([self._rates(strip) for strip in pack])
         longest = int(np.clip(_SEGMENT_BYTES * plan.steps // size(plan.batches), 1, _SEGMENT_STEPS))
-        stride, due = 1, monotonic() + self.checkpoint_seconds
+        stride = 1
+        due = monotonic() + self.checkpoint_seconds
         while first.step < plan.steps:
-            count, began = min(stride, plan.steps - first.step), monotonic()
+            count = min(stride, plan.steps - first.step)
+            began = monotonic()
             batches = _rows(plan.batches, first.step, longest)
             carries, curves = self.workers.call(
                 names, advance, device, carries, rates, batches, np.int32(count), donate=0
@@ -69,7 +74,8 @@ class Driver:
         return max(self.checkpoint_seconds, _TRAINING_PER_SAVE * save_seconds)
 
     def _start(self, strip: Strip, device: Any) -> Carry:
-        plan, name = self.plan, strip[0].optimizer
+        plan = self.plan
+        name = strip[0].optimizer
         if strip[0].step:
             return load_strip(self._padded(strip), plan.carries[name])
         seeds = np.array([run.seed for run in self._padded(strip)], np.uint32)

@@ -19,7 +19,8 @@ with needs_extra():
     from huggingface_hub import snapshot_download
     from safetensors.numpy import load_file
 
-_SPREAD, _EPSILON = 0.02, 1e-5
+_SPREAD = 0.02
+_EPSILON = 1e-5
 
 
 class GPT2(nn.Module):

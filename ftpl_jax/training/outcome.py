@@ -98,14 +98,17 @@ class Training:
 
     def plot(self, curve: str = "loss", baseline: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draw each optimizer's smoothed curve at its best rate, less the `baseline`'s if one is named."""
-        smoothed, ax, steps = self.smoothed(curve), axes(ax), self.data.step.values
+        smoothed = self.smoothed(curve)
+        ax = axes(ax)
+        steps = self.data.step.values
         curves = {
             name: smoothed.sel(optimizer=name, rate=self.best_rate(name)).values for name in self.optimizers
         }
         level = 0 if baseline is None else curves[self._known(baseline)]
         for name, samples in curves.items():
             if np.isfinite(samples).any():
-                mean, style = Estimate.of(samples - level), marked_style(ax)
+                mean = Estimate.of(samples - level)
+                style = marked_style(ax)
                 ax.plot(steps, mean.mean, linewidth=1, label=literal(name), **style)
                 ax.fill_between(steps, mean.low, mean.high, color=style["color"], alpha=0.15, linewidth=0)
         less = "" if baseline is None else f" minus that of {baseline}"
@@ -115,7 +118,8 @@ class Training:
 
     def described_rate(self, optimizer: str) -> str:
         """The best rate, with a word if a better one may lie beyond those tried."""
-        rate, rates = self.best_rate(optimizer), self._rates
+        rate = self.best_rate(optimizer)
+        rates = self._rates
         edge = {rates[0]: " (lowest)", rates[-1]: " (highest)"}.get(rate, "") if len(rates) > 1 else ""
         return f"{rate:g}{edge}"
 

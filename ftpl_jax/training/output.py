@@ -15,7 +15,8 @@ from ftpl_jax.training.presets import Preset
 from ftpl_jax.training.table import BASELINE, HintTable
 
 CHECKPOINTS = "hints-checkpoints"
-_SETTINGS, _COSINE = "hints.json", "hints-cosine.png"
+_SETTINGS = "hints.json"
+_COSINE = "hints-cosine.png"
 _WRITERS: dict[str, Callable[[HintTable, Path], object]] = {
     "hints.csv": lambda table, path: table.table().to_csv(path, index=False),
     "hints-rates.csv": lambda table, path: table.training.table().to_csv(path, index=False),

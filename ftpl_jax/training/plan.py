@@ -68,7 +68,8 @@ class Plan:
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         """For each optimizer, a hash of the programs and the data that decide its runs."""
-        params, batch = self._params, self._batch
+        params = self._params
+        batch = self._batch
         shared = (
             _program(partial(steps.initial_params, self.init), self.key, _SEED),
             _program(jax.value_and_grad(self.loss), params, batch),

@@ -11,7 +11,8 @@ from ftpl_jax._core.components import PyTree
 from ftpl_jax._core.files import read_arrays, replacing, write_arrays
 from ftpl_jax._jax.fingerprints import as_numpy, is_key
 
-_MEASURED, _CARRY = "measured.", "carry."
+_MEASURED = "measured."
+_CARRY = "carry."
 
 
 @dataclass
@@ -51,7 +52,8 @@ class Run:
         }
         step = len(measured.get("loss", ()))
         if step == steps or (step and len(arrays) - len(measured) == leaves):
-            self.measured, self.step = measured, step
+            self.measured = measured
+            self.step = step
         else:
             warnings.warn(f"the checkpoint {self.path} is damaged, so that run starts again", stacklevel=4)
 

@@ -72,14 +72,17 @@ def advance(
     loss: Loss, makers: Sequence[Maker], pack: list[Carry], rates: Array, batches: PyTree, count: Array
 ) -> tuple[list[Carry], list[dict[str, Array]]]:
     """Take `count` steps on the first of `batches`. Gives each strip's curves too, as [step, run]."""
-    length, width = len(jax.tree.leaves(batches)[0]), rates.shape[1]
+    length = len(jax.tree.leaves(batches)[0])
+    width = rates.shape[1]
 
     def step(index: Array, progress: tuple[list[Carry], PyTree]) -> tuple[list[Carry], PyTree]:
-        (pack, curves), batch = progress, jax.tree.map(lambda leaf: leaf[index], batches)
+        pack, curves = progress
+        batch = jax.tree.map(lambda leaf: leaf[index], batches)
         # One gradient for all the strips: the model is compiled once, however many optimizers there are.
         params = jax.tree.map(lambda *parts: jnp.concatenate(parts), *(carry.params for carry in pack))
         slopes = across(lambda at: jax.value_and_grad(loss)(at, batch))(params)
-        moved, measured = [], []
+        moved = []
+        measured = []
         for place, (make, carry) in enumerate(zip(makers, pack, strict=True)):
             own = partial(lax.slice_in_dim, start_index=place * width, limit_index=(place + 1) * width)
             values, gradients = jax.tree.map(own, slopes)

@@ -75,9 +75,12 @@ def train(
         [1.0, 0.25, 0.0625]
     """
     _check_functions(loss, init, optimizers)
-    rates, steps, seeds = checked_rates(rates), checks.whole("steps", steps), checks.whole("seeds", seeds)
+    rates = checked_rates(rates)
+    steps = checks.whole("steps", steps)
+    seeds = checks.whole("seeds", seeds)
     checkpoint_seconds = checks.positive("checkpoint_seconds", checkpoint_seconds, or_zero=True)
-    workers, root = Workers(), Stream.of(key).key
+    workers = Workers()
+    root = Stream.of(key).key
     memory = workers.memory if memory is None else checks.whole("memory", memory)
     if not isinstance(held_out, Sized | None):
         raise TypeError("held_out must have a length, as a list of batches does; a stream might never end")
@@ -104,7 +107,8 @@ def train(
         run.resume(steps, len(jax.tree.leaves(plan.carries[run.optimizer])))
     if pending := [run for run in distinct.values() if run.step < steps]:
         width, groups = packs(pending, max(memory // plan.bytes_per_run, 1), len(workers.devices))
-        done, total = sum(run.step for run in distinct.values()), steps * len(distinct)
+        done = sum(run.step for run in distinct.values())
+        total = steps * len(distinct)
         with tqdm(
             total=total, initial=done, unit="step", leave=False, disable=None if progress else True
         ) as bar:

@@ -104,7 +104,8 @@ class HintTable:
         return Estimate.of(curves.mean("step").values)
 
     def __repr__(self) -> str:
-        training, preset = self.training, self.preset
+        training = self.training
+        preset = self.preset
         lines = [
             [
                 "row",

@@ -30,10 +30,12 @@ def point(value: Array | float) -> Interval:
 def outward(low: Array, high: Array, ulps: float = 2, scale: Array | float = 0.0) -> Interval:
     """Widen by `ulps` roundings of each end's size plus `scale`, and by what underflow can lose."""
     limits = jnp.finfo(low.dtype)
-    relative, absolute = ulps * float(limits.eps), 4 * float(limits.tiny)
+    relative = ulps * float(limits.eps)
+    absolute = 4 * float(limits.tiny)
     margin = relative * scale + absolute
     # An end that overflowed stands for a finite number.
-    low, high = jnp.minimum(low, limits.max), jnp.maximum(high, limits.min)
+    low = jnp.minimum(low, limits.max)
+    high = jnp.maximum(high, limits.min)
     return Interval(low - (relative * jnp.abs(low) + margin), high + (relative * jnp.abs(high) + margin))
 
 
@@ -51,7 +53,8 @@ def multiply(a: Interval, b: Interval) -> Interval:
     ends = [a.low * b.low, a.high * b.low] + ([] if b.low is b.high else [a.low * b.high, a.high * b.high])
     low = high = ends[0]
     for end in ends[1:]:
-        low, high = jnp.minimum(low, end), jnp.maximum(high, end)
+        low = jnp.minimum(low, end)
+        high = jnp.maximum(high, end)
     return outward(low, high)
 
 
@@ -105,5 +108,6 @@ def wave(function: Callable[[Array], Array], peak: float, a: Interval) -> Interv
         return jnp.ceil(next(turns)) > jnp.floor(next(turns))
 
     ends = hull(point(function(a.low)), point(function(a.high)))
-    low, high = jnp.where(misses(peak + math.pi), ends.low, -1), jnp.where(misses(peak), ends.high, 1)
+    low = jnp.where(misses(peak + math.pi), ends.low, -1)
+    high = jnp.where(misses(peak), ends.high, 1)
     return outward(low, high, _LIBRARY_ULPS, 1.0)

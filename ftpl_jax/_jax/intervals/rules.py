@@ -119,7 +119,8 @@ _abs = _unary(ia.absolute, lambda a, _: _sign(a))
 _sqrt = _unary(
     lambda a: ia.rising(jnp.sqrt, ia.at_least(a, 0)), lambda _, root: ia.reciprocal(ia.add(root, root))
 )
-_sine, _cosine = partial(ia.wave, jnp.sin, math.pi / 2), partial(ia.wave, jnp.cos, 0.0)
+_sine = partial(ia.wave, jnp.sin, math.pi / 2)
+_cosine = partial(ia.wave, jnp.cos, 0.0)
 
 
 def _real_power(a: Enclosure, b: Enclosure) -> Enclosure:
@@ -164,7 +165,8 @@ def _largest(a: Enclosure, axes: tuple[int, ...], **_: Any) -> Enclosure:
 def _select(condition: Truth | Array, otherwise: Enclosure, then: Enclosure) -> Enclosure:
     holds, fails = truth(condition)
     shape = then.value.low.shape
-    holds, fails = jnp.broadcast_to(holds, shape), jnp.broadcast_to(fails, shape)
+    holds = jnp.broadcast_to(holds, shape)
+    fails = jnp.broadcast_to(fails, shape)
     value = ia.choose(
         holds, then.value, ia.choose(fails, otherwise.value, ia.hull(then.value, otherwise.value))
     )
@@ -199,7 +201,9 @@ def _dot(a: Enclosure, b: Enclosure, dimension_numbers: Any, **_: Any) -> Enclos
     (summed_a, summed_b), (batch_a, batch_b) = dimension_numbers
     own_a = [i for i in range(a.value.low.ndim) if i not in (*summed_a, *batch_a)]
     own_b = [i for i in range(b.value.low.ndim) if i not in (*summed_b, *batch_b)]
-    start, middle, end = len(batch_a), len(batch_a) + len(own_a), len(batch_a) + len(own_a) + len(own_b)
+    start = len(batch_a)
+    middle = len(batch_a) + len(own_a)
+    end = len(batch_a) + len(own_a) + len(own_b)
 
     def aligned(operand: Enclosure, order: list[int], gaps: range) -> Enclosure:
         return jax.tree.map(lambda part: jnp.expand_dims(part.transpose(order), tuple(gaps)), operand)

@@ -53,8 +53,10 @@ def enclose_on_simplex(
     They hold where `low <= x <= high` and x sums to 1, and on the way there from `anchor`, which must be in
     the box. The slopes are along `e_i - e_d` for each i < d, and then along `e_d`.
     """
-    program, dim = jax.make_jaxpr(function)(low, *constants), len(low)
-    over_box, at_anchor = Interpreter.of(program, dim), Interpreter.of(program, 0)
+    program = jax.make_jaxpr(function)(low, *constants)
+    dim = len(low)
+    over_box = Interpreter.of(program, dim)
+    at_anchor = Interpreter.of(program, 0)
     # x - anchor is the sum of the directions times these.
     steps = [
         *map(Interval, *ia.outward((low - anchor)[:-1], (high - anchor)[:-1]), strict=True),

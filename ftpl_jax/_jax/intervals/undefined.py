@@ -44,7 +44,8 @@ def allowing_for_nan(name: str, operands: Sequence[Any], params: dict[str, Any],
 
 def _selected(condition: Truth | Array, otherwise: Enclosure, then: Enclosure) -> Flags:
     holds, fails = truth(condition)
-    if_not, if_so = flags_of(otherwise), flags_of(then)
+    if_not = flags_of(otherwise)
+    if_so = flags_of(then)
     return Flags(
         (~holds & if_not.may_be_nan) | (~fails & if_so.may_be_nan),
         (holds | if_not.never_negative) & (fails | if_so.never_negative),
@@ -74,7 +75,8 @@ def _computed(name: str, operands: Sequence[Enclosure], params: dict[str, Any], 
 
 def _makes_nan(name: str, operands: Sequence[Enclosure], flags: list[Flags], result: Enclosure) -> Array:
     """Whether the operation may give NaN from operands that are numbers."""
-    a, b = operands[0], operands[-1]
+    a = operands[0]
+    b = operands[-1]
     match name:
         case "sqrt" | "rsqrt" | "log":
             return ~flags[0].never_negative

@@ -37,7 +37,8 @@ def read_array(
     if suffix in (".npy", ".npz"):
         if columns is not None:
             raise ValueError(f"{path} has no named columns; name chooses an array of a .npz file")
-        array, names = _read_numpy(path, name), None
+        array = _read_numpy(path, name)
+        names = None
     else:
         wanted = [columns] if isinstance(columns, str) else columns
         if wanted == [] or (wanted and header is False):
@@ -56,7 +57,8 @@ def read_array(
             summary_rows.refuse(path, table.numbers, table.labels)
         if table.fault:
             raise ValueError(f"{path}, {table.fault}")
-        array, names = table.numbers, table.names
+        array = table.numbers
+        names = table.names
     if integers:
         if (wrong := np.argwhere((array % 1 != 0) | (np.abs(array) > 2**53))).size:
             raise ValueError(f"{path}, data row {wrong[0, 0] + 1}: {array[*wrong[0]]} is not a whole number")

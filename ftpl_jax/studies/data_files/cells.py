@@ -44,7 +44,8 @@ def columns_of(
         start = next((number for number, row in enumerate(rows) if has_names(row, wanted)), None)
         if start is None:
             raise _no_header(path, max(rows[:20], key=_filled, default=[]), wanted)
-        names, body = rows[start], rows[start + 1 :]
+        names = rows[start]
+        body = rows[start + 1 :]
     else:
         names, body = _header_and_body(path, rows, header)
     if not body:
@@ -83,7 +84,8 @@ def places_of(path: Path, header: Row, names: list[str]) -> list[int]:
 
 
 def parsed(cells: Sequence[str], decimal: str) -> Parsed:
-    numbers, fault = np.empty(len(cells)), None
+    numbers = np.empty(len(cells))
+    fault = None
     for row, cell in enumerate(cells):
         try:
             numbers[row] = _number(cell, decimal)

@@ -39,7 +39,8 @@ def read_rows(
     if delimiter == " ":
         lines = [line.strip(" \t\r\n") + "\n" for line in lines]
     reader = csv.reader(lines, delimiter=delimiter, quotechar='"', skipinitialspace=True, strict=True)
-    rows, start = [], 0
+    rows = []
+    start = 0
     try:
         for record in reader:
             row = [cell.strip() for cell in record]

@@ -48,15 +48,19 @@ def may_end_in_one(numbers: np.ndarray) -> bool:
 def _summaries(numbers: np.ndarray, labels: Sequence[str]) -> list[int]:
     unlike = _unlike_labels(labels)
     unlike[-1] |= _is_telling_total(numbers, labels)
-    ordinary, odd = np.flatnonzero(~unlike), np.flatnonzero(unlike).tolist()
+    ordinary = np.flatnonzero(~unlike)
+    odd = np.flatnonzero(unlike).tolist()
     if not odd or len(ordinary) < 2:
         return []
     del odd[_MOST_TRIED:-_CLOSING_ROWS]
-    rounds, found, beyond_chance = numbers[ordinary], [], False
+    rounds = numbers[ordinary]
+    found = []
+    beyond_chance = False
     group_start = end = 0
     for row in odd:
         if (above := int(np.searchsorted(ordinary, row))) != end:
-            group_start, end = end, above
+            group_start = end
+            end = above
         is_end = end in (0, len(rounds))
         # A subtotal sums the rounds since the last one.
         groups = [rounds[group_start:end], *([rounds] if is_end else [])]
