@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from sklearn.datasets import load_iris
 
 import ftpl_jax as fj
-from ftpl_jax.catalog import GAMES, PROBLEMS
+from ftpl_jax.catalog import GAMES, PROBLEMS, sources
 from ftpl_jax.problems.rounds import draw_sequence
 
 VARIANTS = [(name, {}) for name in PROBLEMS] + [
@@ -70,6 +71,13 @@ def test_the_network_is_a_network_and_an_epoch_is_the_mean_of_its_examples():
     wrong = 1 / (1 + np.exp(labels * (np.c_[hidden, np.ones(150)] @ layers["output"])))
     assert (labels == 1).sum() == 50
     assert fj.catalog.network_epochs().round_loss(1.0)(layers) == pytest.approx(wrong.mean(), rel=1e-5)
+
+
+def test_the_irises_are_scikit_learns():
+    sizes, species = load_iris(return_X_y=True)
+    scaled, shipped_species = sources.irises()
+    np.testing.assert_array_equal(scaled, (sizes - sizes.min(0)) / np.ptp(sizes, axis=0))
+    np.testing.assert_array_equal(shipped_species, species)
 
 
 def test_fewer_rounds_are_a_prefix():

@@ -25,17 +25,22 @@ def households() -> np.ndarray:
     As tabulated by Koenker and Bassett (1982), "Robust Tests of Heteroscedasticity based on Regression
     Quantiles", Econometrica 50, 43-61. In the public domain.
     """
-    with resources.files(__package__).joinpath("engel.csv").open() as file:
-        return np.loadtxt(file, delimiter=",", skiprows=1) / 1000
+    return _table("engel.csv") / 1000
 
 
 def irises() -> tuple[np.ndarray, np.ndarray]:
     """150 flowers' sepal and petal lengths and widths, each scaled to [0, 1], and their species, 0 to 2.
 
     Measured by Edgar Anderson, and published by R. A. Fisher (1936), "The use of multiple measurements in
-    taxonomic problems", Annals of Eugenics 7, 179-188. The copy is scikit-learn's.
+    taxonomic problems", Annals of Eugenics 7, 179-188. The numbers are those of scikit-learn's copy, in
+    centimetres. The species are setosa, versicolor and virginica.
     """
-    from sklearn.datasets import load_iris  # slow to import
-
-    sizes, species = load_iris(return_X_y=True)
+    table = _table("iris.csv")
+    sizes = table[:, :-1]
+    species = table[:, -1].astype(int)
     return (sizes - sizes.min(0)) / np.ptp(sizes, axis=0), species
+
+
+def _table(name: str) -> np.ndarray:
+    with resources.files(__package__).joinpath(name).open() as file:
+        return np.loadtxt(file, delimiter=",", skiprows=1)
