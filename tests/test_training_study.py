@@ -20,8 +20,8 @@ from scipy import stats
 
 from ftpl_jax import optim
 from ftpl_jax.training import Training, driver, moving_average, train
-from ftpl_jax.training.packing import packs
-from ftpl_jax.training.runs import Run
+from ftpl_jax.training.scheduling import pack_trials
+from ftpl_jax.training.trials import Trial
 
 TARGETS = np.random.default_rng(0).normal(1, 0.5, (300, 3)).astype(np.float32)
 RANDOM = {
@@ -42,8 +42,8 @@ def study(**changes):
 @pytest.fixture
 def steps_taken(monkeypatch):
     """The length of every stretch of every run that is trained."""
-    taken, extend = [], Run.extend
-    monkeypatch.setattr(Run, "extend", lambda run, new: (taken.append(len(new["loss"])), extend(run, new)))
+    taken, extend = [], Trial.extend
+    monkeypatch.setattr(Trial, "extend", lambda run, new: (taken.append(len(new["loss"])), extend(run, new)))
     return taken
 
 
@@ -159,20 +159,20 @@ def test_a_checkpoint_reaches_the_disk_before_it_takes_the_last_ones_place(tmp_p
 
 def test_checkpoints_that_cost_much_are_far_apart(tmp_path, monkeypatch):
     """On this clock a step takes 1 second and a save 2."""
-    clock, saved_at, save, extend = [0], [], driver.save_strip, Run.extend
+    clock, saved_at, save, extend = [0], [], driver.save_group, Trial.extend
 
     def slow_step(run, curves):
         clock[0] += len(curves["loss"])
         extend(run, curves)
 
-    def slow_save(strip, carry):
+    def slow_save(group, carry):
         clock[0] += 2
-        saved_at.append(strip[0].step)
-        save(strip, carry)
+        saved_at.append(group[0].step)
+        save(group, carry)
 
     monkeypatch.setattr(driver, "monotonic", lambda: clock[0])
-    monkeypatch.setattr(Run, "extend", slow_step)
-    monkeypatch.setattr(driver, "save_strip", slow_save)
+    monkeypatch.setattr(Trial, "extend", slow_step)
+    monkeypatch.setattr(driver, "save_group", slow_save)
     options = {"optimizers": {"sgd": optax.sgd}, "seeds": 1, "steps": 40, "batches": [TARGETS[0]] * 40}
     study(directory=tmp_path, checkpoint_seconds=1, **options)
     assert saved_at == [1, 19, 37, 40]
@@ -257,14 +257,14 @@ def test_x64_reaches_the_workers():
 @pytest.mark.parametrize("capacity", [1, 4, 7, 40, 1000])
 @pytest.mark.parametrize("workers", [1, 2, 8])
 def test_packs_hold_every_run_once_within_the_capacity(capacity, workers):
-    runs = [Run(name, 0.1, seed, None, step=5 * (seed > 12)) for name in "abcde" for seed in range(15)]
-    width, groups = packs(runs, capacity, workers)
-    assert sorted(id(run) for pack in groups for strip in pack for run in strip) == sorted(map(id, runs))
-    assert len(groups) >= workers
-    for pack in groups:
-        assert width * len(pack) <= capacity and max(map(len, pack)) <= width
-        assert len({run.step for strip in pack for run in strip}) == 1
-        assert all(len({run.optimizer for run in strip}) == 1 for strip in pack)
+    runs = [Trial(name, 0.1, seed, None, step=5 * (seed > 12)) for name in "abcde" for seed in range(15)]
+    group_size, packs = pack_trials(runs, capacity, workers)
+    assert sorted(id(run) for pack in packs for group in pack for run in group) == sorted(map(id, runs))
+    assert len(packs) >= workers
+    for pack in packs:
+        assert group_size * len(pack) <= capacity and max(map(len, pack)) <= group_size
+        assert len({run.step for group in pack for run in group}) == 1
+        assert all(len({run.optimizer for run in group}) == 1 for group in pack)
 
 
 @pytest.mark.parametrize(

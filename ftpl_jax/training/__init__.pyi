@@ -1,8 +1,7 @@
 from . import gpt, text
 from .corpus import Corpus
-from .outcome import Training
+from .outcome import Training, moving_average
 from .presets import PRESETS, Preset
-from .smoothing import moving_average
 from .study import train
 from .table import HintTable, hint_table, published_optimizer
 

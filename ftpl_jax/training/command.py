@@ -64,8 +64,10 @@ def run(options: argparse.Namespace) -> None:
     preset = replace(preset, **{name: value for name, value in given.items() if value is not None})
     if options.dataset:
         documents = text.dataset(options.dataset, options.subset, options.split or "train", options.field)
+    elif options.text:
+        documents = text.files(*options.text, field=options.field)
     else:
-        documents = text.files(*options.text, field=options.field) if options.text else text.builtin()
+        documents = text.builtin()
     corpus = read_corpus(documents, preset)
     settings = output.settings(preset, corpus)
     if not options.overwrite:

@@ -10,6 +10,8 @@ from ftpl_jax._core import checks
 from ftpl_jax.training.extra import needs_extra
 from ftpl_jax.training.presets import TOKENIZERS
 
+_VOCABULARIES = {"bytes": 256, "gpt2": 50257}
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -34,16 +36,17 @@ class Corpus:
             raise TypeError("documents must be an iterable of texts, such as [text] or text.files(path)")
         if tokenizer not in TOKENIZERS:
             raise ValueError(f"tokenizer must be one of {', '.join(TOKENIZERS)}; got {tokenizer!r}")
-        encode, vocabulary = (_bytes, 256) if tokenizer == "bytes" else _gpt2()
+        encode = _encode_as_bytes if tokenizer == "bytes" else _gpt2_encoder()
         parts = []
-        wanted = checks.whole("limit", limit)
+        remaining = checks.whole("limit", limit)
         for document in filter(str.strip, documents):
-            parts.append(encode(document)[:wanted])
-            if not (wanted := wanted - len(parts[-1])):
+            parts.append(encode(document)[:remaining])
+            remaining -= len(parts[-1])
+            if remaining == 0:
                 break
         if not parts:
             raise ValueError("the text is empty")
-        return cls(np.concatenate(parts), vocabulary)
+        return cls(np.concatenate(parts), _VOCABULARIES[tokenizer])
 
     def split(self, context: int, batch: int, held_out: int) -> tuple[Iterator[np.ndarray], np.ndarray]:
         """Endless training batches, and up to `held_out` batches that none of them predicts.
@@ -61,21 +64,21 @@ class Corpus:
         windows = sliding_window_view(self.tokens, context + 1)[::context]
         random = np.random.default_rng(0)
         held = batch * min(checks.whole("held_out", held_out), len(windows) // (10 * batch))
-        tests, lessons = np.split(random.permutation(len(windows)), [held])
+        held_out_rows, training_rows = np.split(random.permutation(len(windows)), [held])
 
         def batches() -> Iterator[np.ndarray]:
             while True:
-                order = random.permutation(lessons)[: len(lessons) // batch * batch]
+                order = random.permutation(training_rows)[: len(training_rows) // batch * batch]
                 yield from (windows[chosen] for chosen in order.reshape(-1, batch))
 
-        return batches(), windows[tests.reshape(-1, batch)]
+        return batches(), windows[held_out_rows.reshape(-1, batch)]
 
 
-def _bytes(document: str) -> np.ndarray:
+def _encode_as_bytes(document: str) -> np.ndarray:
     return np.frombuffer(document.encode() + b"\0", np.uint8)
 
 
-def _gpt2() -> tuple[Callable[[str], np.ndarray], int]:
+def _gpt2_encoder() -> Callable[[str], np.ndarray]:
     with needs_extra():
         from tokenizers import Tokenizer
 
@@ -84,4 +87,4 @@ def _gpt2() -> tuple[Callable[[str], np.ndarray], int]:
     def encode(document: str) -> np.ndarray:
         return np.array(tokenizer.encode(document + "<|endoftext|>").ids, np.uint16)
 
-    return encode, 50257
+    return encode

@@ -19,8 +19,10 @@ with needs_extra():
     from huggingface_hub import snapshot_download
     from safetensors.numpy import load_file
 
-_SPREAD = 0.02
-_EPSILON = 1e-5
+_SPREAD = 0.02  # the standard deviation of GPT-2's initial weights
+_EPSILON = 1e-5  # added to the variance in its layer norms
+_CONFIG_FILE = "config.json"
+_WEIGHTS_FILE = "model.safetensors"
 
 
 class GPT2(nn.Module):
@@ -76,27 +78,29 @@ class GPT2(nn.Module):
             raise ValueError(f"the input has {length} tokens, and the model's context is {self.context}")
         # The parts bear the names that they have in the published weights.
         words = nn.Embed(self.vocabulary, self.width, embedding_init=_normal(), name="wte")
-        places = nn.Embed(self.context, self.width, embedding_init=_normal(), name="wpe")
-        x = (words(tokens) + places.embedding[:length]).reshape(-1, self.width)
-        exit_spread = _SPREAD / sqrt(2 * self.layers)  # keeps the sum of the branches level with depth
+        positions = nn.Embed(self.context, self.width, embedding_init=_normal(), name="wpe")
+        x = (words(tokens) + positions.embedding[:length]).reshape(-1, self.width)
+        # Each layer adds two residual branches to x. This keeps their total variance the same at any depth.
+        residual_spread = _SPREAD / sqrt(2 * self.layers)
         for layer in range(self.layers):
             at = f"h.{layer}."
-            mixed = _dense(3 * self.width, at + "attn.c_attn")(_norm(at + "ln_1")(x))
-            x += _dense(self.width, at + "attn.c_proj", exit_spread)(self._attend(mixed, length))
+            qkv = _dense(3 * self.width, at + "attn.c_attn")(_norm(at + "ln_1")(x))
+            x += _dense(self.width, at + "attn.c_proj", residual_spread)(self._attend(qkv, length))
             hidden = nn.gelu(_dense(4 * self.width, at + "mlp.c_fc")(_norm(at + "ln_2")(x)))
-            x += _dense(self.width, at + "mlp.c_proj", exit_spread)(hidden)
+            x += _dense(self.width, at + "mlp.c_proj", residual_spread)(hidden)
         return words.attend(_norm("ln_f")(x)).reshape(*tokens.shape, self.vocabulary)
 
-    def _attend(self, mixed: Array, length: int) -> Array:
-        parts = mixed.reshape(-1, length, 3 * self.heads, self.width // self.heads)
+    def _attend(self, qkv: Array, length: int) -> Array:
+        parts = qkv.reshape(-1, length, 3 * self.heads, self.width // self.heads)
         return jax.nn.dot_product_attention(*jnp.split(parts, 3, 2), is_causal=True).reshape(-1, self.width)
 
 
 def pretrained(name: str | Path = "openai-community/gpt2") -> tuple[GPT2, PyTree]:
     """A GPT-2 and its weights, from the Hugging Face Hub or from a folder in its safetensors format."""
-    files = ["config.json", "model.safetensors"]
-    folder = Path(name if Path(name).is_dir() else snapshot_download(str(name), allow_patterns=files))
-    config = json.loads((folder / files[0]).read_text("utf-8"))
+    folder = Path(name)
+    if not folder.is_dir():
+        folder = Path(snapshot_download(str(name), allow_patterns=[_CONFIG_FILE, _WEIGHTS_FILE]))
+    config = json.loads((folder / _CONFIG_FILE).read_text("utf-8"))
     assumed = {
         "model_type": "gpt2",
         "activation_function": "gelu_new",
@@ -112,7 +116,8 @@ def pretrained(name: str | Path = "openai-community/gpt2") -> tuple[GPT2, PyTree
                 f"{name} is not a plain GPT-2: its {option} is {config[option]!r}, not {value!r}"
             )
     model = GPT2(*(config[size] for size in ("vocab_size", "n_positions", "n_embd", "n_layer", "n_head")))
-    stored = {key.removeprefix("transformer."): value for key, value in load_file(folder / files[1]).items()}
+    tensors = load_file(folder / _WEIGHTS_FILE)
+    stored = {key.removeprefix("transformer."): value for key, value in tensors.items()}
     paths = flatten_dict(jax.eval_shape(model.initial_params, jax.random.key(0)))
     weights = {
         (part, kind): stored[f"{part}.{'bias' if kind == 'bias' else 'weight'}"] for part, kind in paths

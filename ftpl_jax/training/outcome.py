@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
+from ftpl_jax._core import checks
 from ftpl_jax.results import storage
 from ftpl_jax.results.display import as_table
 from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.netcdf import read_netcdf
 from ftpl_jax.results.plots import axes, literal, marked_style
-from ftpl_jax.training.smoothing import moving_average
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,10 +44,12 @@ class Training:
         cls, runs: Sequence[Mapping[str, np.ndarray]], optimizers: Sequence[str], rates: Sequence[float]
     ) -> "Training":
         """From each run's measurements, in the order of optimizer, then rate, then seed."""
+        # Only some optimizers have diagnostics. The others get NaN, shaped like any run's values.
+        examples = {name: values for run in runs for name, values in run.items()}
         variables = {}
-        for name, model in {name: values for run in runs for name, values in run.items()}.items():
-            values = np.stack([run.get(name, np.full_like(model, np.nan)) for run in runs])
-            values = values.reshape(len(optimizers), len(rates), -1, *model.shape)
+        for name, example in examples.items():
+            values = np.stack([run.get(name, np.full_like(example, np.nan)) for run in runs])
+            values = values.reshape(len(optimizers), len(rates), -1, *example.shape)
             variables[name] = _AXES[: values.ndim], values
         seeds, steps = variables["loss"][1].shape[2:]
         labels = (list(optimizers), list(rates), np.arange(seeds), np.arange(1, steps + 1))
@@ -120,8 +123,11 @@ class Training:
         """The best rate, with a word if a better one may lie beyond those tried."""
         rate = self.best_rate(optimizer)
         rates = self._rates
-        edge = {rates[0]: " (lowest)", rates[-1]: " (highest)"}.get(rate, "") if len(rates) > 1 else ""
-        return f"{rate:g}{edge}"
+        if len(rates) > 1 and rate == rates[0]:
+            return f"{rate:g} (lowest)"
+        if len(rates) > 1 and rate == rates[-1]:
+            return f"{rate:g} (highest)"
+        return f"{rate:g}"
 
     def __repr__(self) -> str:
         first, *others = self.optimizers
@@ -135,6 +141,7 @@ class Training:
 
     @cached_property
     def _finals(self) -> dict[str, xr.DataArray]:
+        """Each measure at the end of every run, or NaN where the run diverged."""
         finals = {
             name: self.data[name].astype(float) if name == "held_out" else self.smoothed(name).isel(step=-1)
             for name in map(str, self.data)
@@ -156,6 +163,23 @@ class Training:
         finals = self._finals[_one_of("measure", measure or self._default, list(self._finals))]
         rate = self.best_rate(optimizer) if rate is None else _one_of("rate", rate, self._rates)
         return finals.sel(optimizer=self._known(optimizer), rate=rate).values
+
+
+def moving_average(values: ArrayLike, half_life: float) -> np.ndarray:
+    """The debiased, time-weighted moving average along the last axis, which has one entry for each step.
+
+    A value's weight halves with every `half_life` steps since it, and the weights are scaled to sum to 1.
+    A step whose value is not finite has the average NaN. It adds no weight, but counts as time.
+
+    Example:
+        >>> fj.training.moving_average([3.0, 0.0, float("nan"), 12.0], half_life=1).round(2).tolist()
+        [3.0, 1.0, nan, 9.0]
+    """
+    values = np.asarray(values, float)
+    finite = np.isfinite(values)
+    frame = pd.DataFrame(np.where(finite, values, np.nan).reshape(-1, values.shape[-1]).T)
+    averages = frame.ewm(halflife=checks.positive("half_life", half_life)).mean()
+    return np.where(finite, averages.to_numpy().T.reshape(values.shape), np.nan)
 
 
 def columns(name: str, estimate: Estimate) -> dict[str, float]:

@@ -43,7 +43,7 @@ def check_free(folder: Path, settings: bytes) -> None:
 
 
 def write(folder: Path, table: HintTable, settings: bytes) -> list[str]:
-    """The names of the files written. None of an earlier table's is left among them."""
+    """Write the table's files and return their names. An earlier table's files are replaced or removed."""
     names = [name for name in _WRITERS if name != _COSINE or "cosine" in table.training.data]
     if (folder / _SETTINGS).exists() and _COSINE not in names:
         (folder / _COSINE).unlink(missing_ok=True)

@@ -19,12 +19,10 @@ from ftpl_jax._jax.fingerprints import is_unknown
 from ftpl_jax.optim.conversion import Stream
 from ftpl_jax.training.driver import Driver
 from ftpl_jax.training.outcome import Training
-from ftpl_jax.training.packing import packs
-from ftpl_jax.training.plan import Plan
-from ftpl_jax.training.recording import record
-from ftpl_jax.training.runs import Run
-from ftpl_jax.training.steps import Loss, Maker
-from ftpl_jax.training.workers import Workers
+from ftpl_jax.training.plan import Plan, record
+from ftpl_jax.training.scheduling import Workers, pack_trials
+from ftpl_jax.training.steps import Loss, OptimizerFactory
+from ftpl_jax.training.trials import Trial
 
 
 @interruptible()
@@ -32,7 +30,7 @@ def train(
     loss: Loss,
     init: Callable[[Array], PyTree],
     batches: Iterable[PyTree],
-    optimizers: Mapping[str, Maker],
+    optimizers: Mapping[str, OptimizerFactory],
     *,
     rates: Sequence[float],
     steps: int,
@@ -88,38 +86,42 @@ def train(
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
         remove_abandoned_drafts(folder)
-    tests = None if held_out is None else record("held_out", held_out, len(held_out), folder)
-    plan = Plan(jax.jit(loss), init, optimizers, record("batches", batches, steps, folder), tests, root)
+    if held_out is not None:
+        held_out = record("held_out", held_out, len(held_out), folder)
+    plan = Plan(jax.jit(loss), init, optimizers, record("batches", batches, steps, folder), held_out, root)
 
-    known = {} if folder is None else _known_fingerprints(plan)
-    runs = [
-        Run(
-            name,
-            rate,
-            seed,
-            folder / f"{known[name]}-{rate!r}-{seed}.npz" if folder and name in known else None,
-        )
-        for name, rate, seed in product(optimizers, rates, range(seeds))
-    ]
-    # Two names for one optimizer have one checkpoint, so only one of them may run.
-    distinct = {run.path or id(run): run for run in runs}
-    for run in distinct.values():
-        run.resume(steps, len(jax.tree.leaves(plan.carries[run.optimizer])))
-    if pending := [run for run in distinct.values() if run.step < steps]:
-        width, groups = packs(pending, max(memory // plan.bytes_per_run, 1), len(workers.devices))
-        done = sum(run.step for run in distinct.values())
+    fingerprints = {} if folder is None else _known_fingerprints(plan)
+    trials = []
+    for name, rate, seed in product(optimizers, rates, range(seeds)):
+        path = None
+        if folder is not None and name in fingerprints:
+            path = folder / f"{fingerprints[name]}-{rate!r}-{seed}.npz"
+        trials.append(Trial(name, rate, seed, path))
+    # One optimizer under two names has one checkpoint file, so one trial must stand for both.
+    distinct = {_identity(trial): trial for trial in trials}
+    for trial in distinct.values():
+        trial.resume(steps, len(jax.tree.leaves(plan.carries[trial.optimizer])))
+
+    if pending := [trial for trial in distinct.values() if trial.step < steps]:
+        capacity = max(memory // plan.bytes_per_trial, 1)
+        group_size, packs = pack_trials(pending, capacity, len(workers.devices))
+        pack_bytes = plan.bytes_per_trial * group_size * max(map(len, packs))
+        done = sum(trial.step for trial in distinct.values())
         total = steps * len(distinct)
-        with tqdm(
-            total=total, initial=done, unit="step", leave=False, disable=None if progress else True
-        ) as bar:
-            driver = Driver(plan, workers, width, checkpoint_seconds, bar.update)
-            with unwinding_on_sigterm() if known else nullcontext():
-                workers.run(driver.train, groups, plan.bytes_per_run * width * max(map(len, groups)))
-    return Training.of([distinct[run.path or id(run)].measured for run in runs], list(optimizers), rates)
+        hidden = None if progress else True  # with None, tqdm shows the bar only on a terminal
+        with tqdm(total=total, initial=done, unit="step", leave=False, disable=hidden) as bar:
+            driver = Driver(plan, workers, group_size, checkpoint_seconds, bar.update)
+            with unwinding_on_sigterm() if fingerprints else nullcontext():
+                workers.run(driver.train, packs, pack_bytes)
+    return Training.of([distinct[_identity(trial)].measured for trial in trials], list(optimizers), rates)
+
+
+def _identity(trial: Trial) -> Path | int:
+    return trial.path or id(trial)
 
 
 def _known_fingerprints(plan: Plan) -> dict[str, str]:
-    known = {name: mark for name, mark in plan.fingerprints.items() if not is_unknown(mark)}
+    known = {name: digest for name, digest in plan.fingerprints.items() if not is_unknown(digest)}
     if unknown := [name for name in plan.fingerprints if name not in known]:
         warnings.warn(
             f"the runs of {', '.join(unknown)} call code outside JAX, such as a callback. "
@@ -138,12 +140,11 @@ def checked_rates(rates: Sequence[float]) -> list[float]:
     return ordered
 
 
-def _check_functions(loss: Loss, init: Callable[[Array], PyTree], optimizers: Mapping[str, Maker]) -> None:
-    if (
-        not isinstance(optimizers, Mapping)
-        or not optimizers
-        or not all(isinstance(n, str) for n in optimizers)
-    ):
+def _check_functions(
+    loss: Loss, init: Callable[[Array], PyTree], optimizers: Mapping[str, OptimizerFactory]
+) -> None:
+    is_named = isinstance(optimizers, Mapping) and all(isinstance(name, str) for name in optimizers)
+    if not is_named or not optimizers:
         raise TypeError("optimizers must map one or more names to functions, such as {'adam': optax.adam}")
     expected = [("loss", loss, "params and a batch"), ("init", init, "a key")]
     expected += [(f"optimizers[{name!r}]", make, "the rate") for name, make in optimizers.items()]

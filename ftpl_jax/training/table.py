@@ -96,10 +96,10 @@ class HintTable:
                 found |= columns("cosine", self._cosine(row))
             return found | {"published": row.published}
 
-        return pd.DataFrame([cells(*pair) for pair in _rows(self.preset).items()])
+        return pd.DataFrame([cells(number, row) for number, row in _rows(self.preset).items()])
 
     def _cosine(self, row: _Row) -> Estimate:
-        """Over the whole run: at its end the rate is 0, and the gradients are mostly noise."""
+        """The mean over the whole run. The end would mislead: the rate is 0, and gradients mostly noise."""
         curves = self.training.data.cosine.sel(optimizer=row.name, rate=self.training.best_rate(row.name))
         return Estimate.of(curves.mean("step").values)
 
@@ -144,7 +144,10 @@ class HintTable:
 
 def read_corpus(documents: Iterable[str], preset: Preset) -> Corpus:
     """Enough tokens for one pass, or 16 million if that is more, so that a short run samples widely."""
-    _rows(preset), checked_rates(preset.rates), _model(preset, 1)  # reading can take minutes: fail first
+    # Reading can take minutes, so a bad preset is refused first. Each of these calls checks its part.
+    _rows(preset)
+    checked_rates(preset.rates)
+    _model(preset, 1)
     for name in ("batch", "steps", "held_out", "seeds"):
         checks.whole(name, getattr(preset, name))
     needed = (preset.steps + preset.held_out) * preset.batch * preset.context + 1

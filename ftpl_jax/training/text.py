@@ -87,7 +87,7 @@ def _file(path: Path, field: str) -> Iterator[str]:
 
 
 def _pieces(path: Path, characters: int) -> Iterator[str]:
-    """Pieces of so many characters and the rest of the line."""
+    """The text in pieces. Each has `characters` characters, and then runs on to the end of its line."""
     try:
         with xopen(path, "rt", encoding="utf-8-sig", threads=0) as file:
             while piece := file.read(characters) + file.readline():

@@ -1,4 +1,4 @@
-"""One run's progress, and its checkpoint."""
+"""One trial's progress, and its checkpoint."""
 
 import warnings
 from dataclasses import dataclass, field
@@ -16,8 +16,12 @@ _CARRY = "carry."
 
 
 @dataclass
-class Run:
-    """`measured` holds the curves up to `step` and, at the end, the held-out loss."""
+class Trial:
+    """One optimizer at one rate from one seed.
+
+    `measured` holds the curves up to `step` and, at the end, the held-out loss. `path` is the checkpoint's
+    file, or None if it keeps none.
+    """
 
     optimizer: str
     rate: float
@@ -39,8 +43,8 @@ class Run:
         with replacing(self.path) as draft, draft.open("wb") as file:
             write_arrays(file, arrays)
 
-    def resume(self, steps: int, leaves: int) -> None:
-        """Go on from the checkpoint, if it is whole. Before the last step it has the carry's `leaves`."""
+    def resume(self, steps: int, carry_leaves: int) -> None:
+        """Go on from the checkpoint, if it is whole. That of an unfinished trial must hold the carry too."""
         if self.path is None or not self.path.exists():
             return
         try:
@@ -51,7 +55,8 @@ class Run:
             name.removeprefix(_MEASURED): part for name, part in arrays.items() if name.startswith(_MEASURED)
         }
         step = len(measured.get("loss", ()))
-        if step == steps or (step and len(arrays) - len(measured) == leaves):
+        has_carry = len(arrays) - len(measured) == carry_leaves
+        if step == steps or (step > 0 and has_carry):
             self.measured = measured
             self.step = step
         else:
@@ -63,21 +68,26 @@ class Run:
             return read_arrays(file)
 
 
-def save_strip(runs: list[Run], carry: PyTree) -> None:
+# Trials of one optimizer that are at the same step. Their carries are stacked along a leading axis.
+Group = list[Trial]
+
+
+def save_group(trials: Group, carry: PyTree) -> None:
+    """Write each trial's checkpoint. A finished group needs no carry, and passes None."""
     leaves = list(map(as_numpy, jax.tree.leaves(carry)))
-    for lane, run in enumerate(runs):
-        run.save([leaf[lane] for leaf in leaves])
+    for position, trial in enumerate(trials):
+        trial.save([leaf[position] for leaf in leaves])
 
 
-def load_strip(runs: list[Run], like: PyTree) -> PyTree:
+def load_group(trials: Group, like: PyTree) -> PyTree:
     """The stored carries, stacked. `like` gives the structure and types of one."""
-    stored = [run.stored() for run in runs]
+    stored = [trial.stored() for trial in trials]
 
-    def stacked(index: int, model: jax.ShapeDtypeStruct) -> PyTree:
+    def stacked(index: int, leaf: jax.ShapeDtypeStruct) -> PyTree:
         values = np.stack([arrays[f"{_CARRY}{index}"] for arrays in stored])
-        if is_key(model):
+        if is_key(leaf):
             return jax.random.wrap_key_data(jax.device_put(values))
-        return values.view(model.dtype)  # NumPy stores bfloat16 as bare bytes
+        return values.view(leaf.dtype)  # NumPy stores bfloat16 as bare bytes
 
-    models, structure = jax.tree.flatten(like)
-    return jax.tree.unflatten(structure, [stacked(*pair) for pair in enumerate(models)])
+    leaves, structure = jax.tree.flatten(like)
+    return jax.tree.unflatten(structure, [stacked(index, leaf) for index, leaf in enumerate(leaves)])
