@@ -135,7 +135,7 @@ def test_a_radius_can_be_scheduled_from_0_and_to_0(compiled):
         assert step.tolist() == [-radius, 0]
 
 
-def test_a_radius_that_falls_to_0_leaves_the_comparator_its_reach():
+def test_a_radius_that_falls_to_0_leaves_the_comparator_the_largest_radius():
     schedule = optax.linear_schedule(1.0, 0.0, 1)
     optimizer = optax.inject_hyperparams(optim.o2nc)(optax.sgd(1.0), radius=schedule, diagnostics=True)
     state, _ = jax.lax.scan(lambda s, g: optimizer.update(g, s)[::-1], optimizer.init(0.0), jnp.ones(3))

@@ -73,6 +73,7 @@ def network_epochs(rounds: int = 32, hidden: int = 2) -> Problem:
 
 
 def _flowers() -> tuple[np.ndarray, np.ndarray]:
+    """The petals' lengths and widths, centred on 0, and labels of 1 for versicolor and -1 for the rest."""
     sizes, species = sources.irises()
     return _INPUT_BOUND * (2 * sizes[:, 2:] - 1), np.where(species == 1, 1.0, -1.0)
 
@@ -86,7 +87,8 @@ def _network_problem(loss: Callable[..., Any], hidden: int, data: PyTree, contex
 
 
 def _wrong_chance(layers: PyTree, flower: tuple[Array, Array]) -> Array:
-    (length, width), label = flower
+    petal, label = flower
+    length, width = petal
     score = layers["output"][-1]
     for unit, weight in zip(layers["hidden"], layers["output"][:-1], strict=True):
         score += weight * jax.nn.sigmoid(unit[0] * length + unit[1] * width + unit[2])
@@ -109,7 +111,7 @@ def _phase_error(x: Array, measurement: tuple[Array, Array]) -> Array:
 
 
 def _products(vector: Array, off_diagonal: float = 1) -> Array:
-    """Each product of two entries. `(u @ v) ** 2` is `_products(u, 2) @ _products(v)`."""
+    """The products of all pairs of entries. `(u @ v) ** 2` is `_products(u, 2) @ _products(v)`."""
     rows, columns = np.triu_indices(len(vector))
     return vector[rows] * np.where(rows == columns, 1, off_diagonal) * vector[columns]
 

@@ -40,14 +40,17 @@ def alternating(rounds: int = 256, error: float = 0.0, width: float = 0.2, seed:
     (scatter,) = sources.streams(seed, 1)
     misses = scatter.standard_normal(checks.whole("rounds", rounds) // 2)
     right = 0.5 + checks.positive("error", error, or_zero=True) * misses
-    return well_problem(np.r_[1, np.c_[-right, right].ravel()][:rounds, None], width)
+    mirrored_pairs = np.column_stack([-right, right]).ravel()
+    centres = np.concatenate([[1], mirrored_pairs])
+    return well_problem(centres[:rounds, None], width)
 
 
 def ripples(rounds: int = 96, dim: int = 3) -> Problem:
     """Random plane waves in a cube, whose sum has many local minima: hard for a local search."""
     rng = np.random.RandomState(0)
     frequencies = rng.normal(0, 5, (checks.whole("rounds", rounds), checks.whole("dim", dim)))
-    waves = np.c_[frequencies, rng.uniform(0, 2 * np.pi, rounds)]
+    phases = rng.uniform(0, 2 * np.pi, rounds)
+    waves = np.column_stack([frequencies, phases])
     return Problem(_wave, Box(-1, 1, dim=dim), waves, lipschitz=np.abs(frequencies).max())
 
 

@@ -10,7 +10,7 @@ from jax import Array
 from ftpl_jax.games import Game
 from ftpl_jax.problems.domains import Box
 
-# Three points with the first five moments of a standard normal law stand for it.
+# Gauss-Hermite quadrature: these three points have the first five moments of a standard normal law.
 _NODES = np.array([-math.sqrt(3), 0, math.sqrt(3)])
 _WEIGHTS = np.array([1, 4, 1]) / 6
 _MODES = ((0.6, -0.5, 0.1), (0.4, 0.5, 0.15))  # the share, mean and spread of each

@@ -28,7 +28,8 @@ def facility(rounds: int = 256, width: float = 0.2) -> Problem:
     towns = np.array([[-0.55, -0.35], [0.5, -0.3], [0.05, 0.6]])
     rounds = checks.whole("rounds", rounds)
     rng = np.random.RandomState(2)
-    return well_problem(towns[rng.randint(3, size=rounds)] + 0.12 * rng.standard_normal((rounds, 2)), width)
+    homes = towns[rng.randint(3, size=rounds)]
+    return well_problem(homes + 0.12 * rng.standard_normal((rounds, 2)), width)
 
 
 def wells(rounds: int = 256, dim: int = 2, width: float = 0.2, seed: int = 0) -> Problem:
@@ -58,7 +59,8 @@ def drifting(rounds: int = 256, width: float = 0.2, seed: int = 0) -> Problem:
 
 def k_means(rounds: int = 150, centres: int = 3, seed: int = 0) -> Problem:
     """Online k-means on the length and width of iris petals. The action has a row for each centre."""
-    petals = sources.irises()[0][:, 2:]
+    sizes, _ = sources.irises()
+    petals = sizes[:, 2:]
     domain = Box(0, 1, like=np.zeros((checks.whole("centres", centres), 2)))
     return Problem(_to_nearest, domain, petals[sources.shuffled_rows(len(petals), rounds, seed)], lipschitz=2)
 

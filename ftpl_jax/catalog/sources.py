@@ -1,5 +1,6 @@
 """Where the catalogue's data comes from: fixed random streams, and two public data sets."""
 
+import math
 from importlib import resources
 
 import numpy as np
@@ -8,14 +9,17 @@ from ftpl_jax._core import checks
 
 
 def streams(seed: int, count: int) -> list[np.random.RandomState]:
-    """Generators whose numbers NumPy never changes. With one for each array, fewer rounds are a prefix."""
+    """Random generators of the kind whose numbers NumPy never changes.
+
+    Draw each array from a generator of its own. The data of a short run is then the start of a longer one's.
+    """
     return [np.random.RandomState([checks.whole("seed", seed, least=0), number]) for number in range(count)]
 
 
 def shuffled_rows(rows: int, rounds: int, seed: int) -> np.ndarray:
     """Row numbers for so many rounds: passes over all the rows, each in a new order."""
     (order,) = streams(seed, 1)
-    passes = -(-checks.whole("rounds", rounds) // rows)
+    passes = math.ceil(checks.whole("rounds", rounds) / rows)
     return np.concatenate([order.permutation(rows) for _ in range(passes)])[:rounds]
 
 

@@ -31,17 +31,17 @@ class Blocks(NamedTuple):
         )
 
     def after(self, point: PyTree, gradient: PyTree, count: Array, length: ArrayLike, key: Array) -> Blocks:
-        """Take in a gradient and its point, after `count` earlier ones."""
+        """Add a gradient and its point to the means. `count` earlier ones came in blocks of `length`."""
         block = count // length + 1
-        place = count % length + 1
+        position = count % length + 1
 
-        def include(mean: Array, value: Array, number: Array = place) -> Array:
+        def running_mean(mean: Array, value: Array, number: Array = position) -> Array:
             return jnp.where(number == 1, value, mean + (value - mean) / number)
 
-        mean_point = jax.tree.map(include, self.mean_point, point)
-        mean_gradient = jax.tree.map(include, self.mean_gradient, gradient)
+        mean_point = jax.tree.map(running_mean, self.mean_point, point)
+        mean_gradient = jax.tree.map(running_mean, self.mean_gradient, gradient)
         norm = trees.norm(mean_gradient)
-        ends = place == length
+        ends = position == length
         # Reservoir sampling: the k-th block replaces the chosen one with probability 1 / k.
         chosen = ends & (jax.random.uniform(key) * block < 1)
         return Blocks(
@@ -49,7 +49,7 @@ class Blocks(NamedTuple):
             mean_gradient,
             optax.tree.where(chosen, trees.cast_like(mean_point, self.chosen_point), self.chosen_point),
             jnp.where(chosen, norm, self.chosen_norm),
-            jnp.where(ends, include(self.mean_norm, norm, block), self.mean_norm),
+            jnp.where(ends, running_mean(self.mean_norm, norm, block), self.mean_norm),
         )
 
 

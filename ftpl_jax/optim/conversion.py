@@ -13,7 +13,7 @@ from ftpl_jax._core.components import PyTree
 from ftpl_jax._jax.fingerprints import is_key
 from ftpl_jax.optim import hyperparameters, trees
 from ftpl_jax.optim.blocks import Blocks
-from ftpl_jax.optim.scores import HintScore, Ledger
+from ftpl_jax.optim.scores import HintScore, RegretSums
 from ftpl_jax.runtime.streams import root_key
 
 _SCALINGS = {"exponential": jax.random.exponential, "uniform": jax.random.uniform}
@@ -41,7 +41,10 @@ class Stream(NamedTuple):
 
 
 class O2NCState(NamedTuple):
-    """`scale` is the newest s. The parts that the options do not call for are None."""
+    """`scale` is the newest s. The parts that the options do not call for are None.
+
+    The fields' names are stored in checkpoints and are part of a study's fingerprints, so they cannot change.
+    """
 
     count: Array  # type: ignore[assignment]
     stream: Stream
@@ -49,7 +52,7 @@ class O2NCState(NamedTuple):
     learner: optax.OptState
     remainder: PyTree  # x - w, under uniform scaling
     blocks: Blocks | None
-    ledger: Ledger | None
+    ledger: RegretSums | None
 
 
 def transformation(name: str, given: Any, example: str) -> optax.GradientTransformationExtraArgs:
@@ -111,7 +114,7 @@ def o2nc(
             learner.init(params),
             trees.zeros(params) if scaling == "uniform" else None,
             None if block is None else Blocks.blank(params),
-            Ledger.blank(params) if diagnostics else None,
+            RegretSums.blank(params) if diagnostics else None,
         )
 
     def update(
@@ -119,10 +122,10 @@ def o2nc(
     ) -> tuple[PyTree, O2NCState]:
         scale_key, block_key = jax.random.split(state.stream.at(state.count))
         origin = None if params is None else _iterate(state, params)
-        step, learned = learner.update(gradient, state.learner, origin, **extra)
+        step, learner_state = learner.update(gradient, state.learner, origin, **extra)
         step = trees.clipped(trees.widened(step), radius)
         blocks = state.blocks
-        ledger = state.ledger
+        regret_sums = state.ledger
         remainder = state.remainder
         ends: ArrayLike = False
         if block is not None and blocks is not None:
@@ -132,10 +135,10 @@ def o2nc(
                 )
             ends = (state.count + 1) % block == 0
             blocks = blocks.after(params, gradient, state.count, block, block_key)
-            learned = _restarted(ends, learned, learner.init(origin))
+            learner_state = _restarted(ends, learner_state, learner.init(origin))
             step = optax.tree.where(ends, trees.zeros(step), step)
-        if ledger is not None:
-            ledger = ledger.after(gradient, step, ends, radius, comparator)
+        if regret_sums is not None:
+            regret_sums = regret_sums.after(gradient, step, ends, radius, comparator)
         scale = _SCALINGS[scaling](scale_key, dtype=jnp.float32)
         move = optax.tree.scale(scale, step)
         if remainder is not None:
@@ -143,9 +146,8 @@ def o2nc(
             move = optax.tree.add(remainder, move)
             remainder = rest
         count = optax.safe_increment(state.count)
-        return trees.cast_like(move, gradient), O2NCState(
-            count, state.stream, scale, learned, remainder, blocks, ledger
-        )
+        new_state = O2NCState(count, state.stream, scale, learner_state, remainder, blocks, regret_sums)
+        return trees.cast_like(move, gradient), new_state
 
     return optax.GradientTransformationExtraArgs(init, update)
 
@@ -171,7 +173,10 @@ def _iterate(state: O2NCState, params: PyTree) -> PyTree:
 
 
 def _restarted(ends: ArrayLike, state: optax.OptState, fresh: optax.OptState) -> optax.OptState:
-    """The fresh state where `ends`, except for schedules, injected hyperparameters, scores and keys."""
+    """The fresh state if `ends`, or else the old one.
+
+    Schedules, injected hyperparameters and hint scores outlast a restart, and random keys move on.
+    """
     lasting = optax.ScaleByScheduleState | HintScore
     wrappers = optax.InjectStatefulHyperparamsState | optax.MultiStepsState
 
@@ -194,7 +199,7 @@ def _holds_keys(leaf: Any) -> bool:
 
 
 def _next_key(key: Array) -> Array:
-    """Keeping the key would not do: a learner may draw from it and its count, which restarts."""
+    """A key for after a restart. With the old key and a count back at 0, a learner would repeat its draws."""
     if is_key(key) and key.ndim > 0:
         return jax.vmap(_next_key)(key)
     return jax.random.fold_in(key, jnp.uint32(_RESTART))

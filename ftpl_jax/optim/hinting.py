@@ -17,8 +17,10 @@ from ftpl_jax.optim.scores import HintScore
 
 
 class HintState(NamedTuple):
+    """Without diagnostics, `pending` and `score` are None."""
+
     memory: PyTree
-    pending: PyTree  # the hint whose gradient is yet to come; like the score, None without diagnostics
+    pending: PyTree  # the hint whose gradient is yet to come
     score: HintScore | None
 
 
@@ -73,7 +75,7 @@ def loss_at(
 
 
 def _taken_by(value_fn: Callable[..., Array], extra: dict[str, Any]) -> dict[str, Any]:
-    """Every part of a chain gets every extra argument, so some are not meant for the loss."""
+    """The extra arguments that `value_fn` takes. Others may be meant for other parts of an optax chain."""
     offered = {name: value for name, value in extra.items() if name not in ("value", "grad")}
     if not offered:
         return {}

@@ -17,7 +17,10 @@ def positive(name: str, value: Any, or_zero: bool = False) -> Any:
 
 
 def not_rounded(**values: Any) -> None:
-    """`inject_hyperparams` casts to the parameters' type. In half precision 0.999 can be 1, and 1e-8 be 0."""
+    """Refuse half precision, in which 0.999 can round to 1 and 1e-8 to 0.
+
+    It arises because `inject_hyperparams` casts its numbers to the parameters' type.
+    """
     for name, value in values.items():
         if isinstance(value, jax.Array) and value.dtype in (jnp.bfloat16, jnp.float16):
             raise TypeError(
@@ -27,7 +30,7 @@ def not_rounded(**values: Any) -> None:
 
 
 def radius(value: Any) -> Any:
-    """A constant 0 is a mistake, but a schedule may pass through 0. Its values come as arrays."""
+    """A constant radius of 0 is a mistake. A schedule may pass through 0, and its values are arrays."""
     return None if value is None else positive("radius", value, or_zero=isinstance(value, jax.Array))
 
 

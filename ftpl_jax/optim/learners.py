@@ -112,9 +112,9 @@ def optimistic_ogd(
     project = partial(trees.clipped, radius=hyperparameters.radius(radius))
 
     def advance(anchor: PyTree, gradient: PyTree, guess: PyTree, eta: Array, t: Array) -> tuple[PyTree, ...]:
-        return optimistic_step(
-            anchor, gradient, trees.zeros(anchor) if guess is None else guess, eta, project
-        )
+        if guess is None:
+            guess = trees.zeros(anchor)
+        return optimistic_step(anchor, gradient, guess, eta, project)
 
     return _optimistic(learning_rate, hint, diagnostics, trees.zeros, advance)
 
@@ -175,7 +175,11 @@ def _optimistic(
     blank: Callable[[PyTree], PyTree],
     advance: Callable[..., tuple[PyTree, ...]],
 ) -> optax.GradientTransformationExtraArgs:
-    """A learner from `advance(sums, gradient, hint, rate, t) -> (sums, step)`, whose sums ignore the hint."""
+    """Make an optimistic learner from its update rule.
+
+    `blank(params)` gives the first sums, and `advance(sums, gradient, hint, rate, t)` the next sums and the
+    step. Only the step may depend on the hint.
+    """
     rate = hyperparameters.schedule(learning_rate)
     hinter = hinting.checked(rule)
 

@@ -25,36 +25,46 @@ class HintScore(NamedTuple):
         return HintScore(trees.cosine(hint, gradient), error, self.total_squared_hint_error + error**2)
 
 
-class Ledger(NamedTuple):
-    """The linear losses of the learner's steps and of a comparator's."""
+class RegretSums(NamedTuple):
+    """The linear losses of the learner's steps and of a comparator's.
+
+    The fields' names are stored in checkpoints and are part of a study's fingerprints, so they cannot change.
+    """
 
     step: PyTree  # the step whose gradient is yet to come
-    block_gradient: PyTree
+    block_gradient: PyTree  # the sum of the gradients in the present block
     finished_norms: Array  # the sum of |block_gradient| over the finished blocks
-    reach: Array
+    reach: Array  # the radius of the ball from which the default comparator takes its steps
     linear_loss: Array
     comparator_loss: Array
 
     @classmethod
-    def blank(cls, params: PyTree) -> Ledger:
+    def blank(cls, params: PyTree) -> RegretSums:
         return cls(trees.zeros(params), trees.zeros(params), *(trees.scalar(0) for _ in range(4)))
 
     def after(
-        self, gradient: PyTree, step: PyTree, ends: ArrayLike, radius: ArrayLike | None, comparator: PyTree
-    ) -> Ledger:
-        """Charge the pending step with `gradient`. `step` is the next, and `ends` says if the block does."""
+        self,
+        gradient: PyTree,
+        step: PyTree,
+        block_ends: ArrayLike,
+        radius: ArrayLike | None,
+        comparator: PyTree,
+    ) -> RegretSums:
+        """Charge the pending step with `gradient`, and let `step` be the next that is pending."""
         block_gradient = optax.tree.add(self.block_gradient, gradient)
         norms = self.finished_norms + trees.norm(block_gradient)
-        reach = jnp.maximum(self.reach, trees.norm(self.step) if radius is None else trees.scalar(radius))
-        return Ledger(
-            trees.cast_like(step, self.step),
-            optax.tree.where(ends, trees.zeros(block_gradient), block_gradient),
-            jnp.where(ends, norms, self.finished_norms),
-            reach,
-            self.linear_loss + trees.inner(gradient, self.step),
-            -reach * norms
-            if comparator is None
-            else self.comparator_loss + trees.inner(gradient, comparator),
+        latest_radius = trees.norm(self.step) if radius is None else trees.scalar(radius)
+        largest_radius = jnp.maximum(self.reach, latest_radius)
+        pending = trees.cast_like(step, self.step)
+        block_gradient = optax.tree.where(block_ends, trees.zeros(block_gradient), block_gradient)
+        finished_norms = jnp.where(block_ends, norms, self.finished_norms)
+        linear_loss = self.linear_loss + trees.inner(gradient, self.step)
+        if comparator is None:  # in each block, the best step points against the sum of the gradients
+            comparator_loss = -largest_radius * norms
+        else:
+            comparator_loss = self.comparator_loss + trees.inner(gradient, comparator)
+        return RegretSums(
+            pending, block_gradient, finished_norms, largest_radius, linear_loss, comparator_loss
         )
 
 
@@ -97,11 +107,11 @@ def measurements(state: optax.OptState) -> dict[str, Array]:
     measured: dict[str, Array] = {}
     if trees.nodes(state, HintScore):
         measured |= trees.only(state, HintScore, "hinted learner")._asdict()
-    if trees.nodes(state, Ledger):
-        ledger = trees.only(state, Ledger, "o2nc")
+    if trees.nodes(state, RegretSums):
+        sums = trees.only(state, RegretSums, "o2nc")
         measured |= {
-            "linear_loss": ledger.linear_loss,
-            "comparator_loss": ledger.comparator_loss,
-            "regret": ledger.linear_loss - ledger.comparator_loss,
+            "linear_loss": sums.linear_loss,
+            "comparator_loss": sums.comparator_loss,
+            "regret": sums.linear_loss - sums.comparator_loss,
         }
     return measured

@@ -13,7 +13,7 @@ from ftpl_jax._core.components import PyTree
 
 
 def widened(tree: PyTree) -> PyTree:
-    """At least float32: in float16, 1e-8 is 0 and the square of 256 is infinite."""
+    """The tree in at least float32. In float16, 1e-8 is 0 and the square of 256 is infinite."""
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf, jnp.float32)), tree)
 
 
@@ -43,10 +43,10 @@ def norm(tree: PyTree) -> Array:
 
 def cosine(first: PyTree, second: PyTree) -> Array:
     """The cosine of the angle between two trees, or 0 if either is 0."""
-    _, first, first_length = _rescaled(first)
-    _, second, second_length = _rescaled(second)
+    _, first_scaled, first_length = _rescaled(first)
+    _, second_scaled, second_length = _rescaled(second)
     lengths = first_length * second_length
-    return inner(first, second) / jnp.where(lengths > 0, lengths, 1)
+    return inner(first_scaled, second_scaled) / jnp.where(lengths > 0, lengths, 1)
 
 
 def clipped(tree: PyTree, radius: ArrayLike | None) -> PyTree:
@@ -60,7 +60,11 @@ def clipped(tree: PyTree, radius: ArrayLike | None) -> PyTree:
 
 
 def _rescaled(tree: PyTree) -> tuple[Array, PyTree, Array]:
-    """A unit in which the squares neither overflow nor vanish, and the tree and its norm in that unit."""
+    """Divide the tree by a unit near its largest entry, so that its squares neither overflow nor vanish.
+
+    Returns:
+        The unit, the divided tree, and the norm of the divided tree.
+    """
     tree = widened(tree)
     largest = jnp.zeros((), jnp.float32)
     for leaf in jax.tree.leaves(tree):

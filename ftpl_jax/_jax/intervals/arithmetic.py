@@ -48,10 +48,14 @@ def add(a: Interval, b: Interval) -> Interval:
 
 
 def multiply(a: Interval, b: Interval) -> Interval:
+    # A point needs only two of the four products, so it goes second.
     if a.low is a.high:
         a, b = b, a
-    ends = [a.low * b.low, a.high * b.low] + ([] if b.low is b.high else [a.low * b.high, a.high * b.high])
-    low = high = ends[0]
+    ends = [a.low * b.low, a.high * b.low]
+    if b.low is not b.high:
+        ends += [a.low * b.high, a.high * b.high]
+    low = ends[0]
+    high = ends[0]
     for end in ends[1:]:
         low = jnp.minimum(low, end)
         high = jnp.maximum(high, end)
@@ -81,6 +85,7 @@ def at_least(a: Interval, floor: float) -> Interval:
 
 
 def rising(function: Callable[[Array], Array], a: Interval, scale: float = 0.0) -> Interval:
+    """The range of an increasing function."""
     return outward(function(a.low), function(a.high), _LIBRARY_ULPS, scale)
 
 
@@ -92,8 +97,10 @@ def log1p(a: Interval) -> Interval:
 def power(a: Interval, exponent: int) -> Interval:
     if exponent < 0:
         return reciprocal(power(a, -exponent))
-    if exponent <= 1:
-        return a if exponent else point(jnp.ones_like(a.low))
+    if exponent == 0:
+        return point(jnp.ones_like(a.low))
+    if exponent == 1:
+        return a
     base = a if exponent % 2 else absolute(a)
     return outward(base.low**exponent, base.high**exponent, exponent)
 
@@ -104,8 +111,12 @@ def wave(function: Callable[[Array], Array], peak: float, a: Interval) -> Interv
     slack = 8 * float(jnp.finfo(size.dtype).eps) * (1 + size)
 
     def misses(phase: float) -> Array:
-        turns = ((end - phase) / (2 * math.pi) for end in (a.low - slack, a.high + slack))
-        return jnp.ceil(next(turns)) > jnp.floor(next(turns))
+        """Whether the interval surely holds no point `phase + 2 pi k`."""
+        start = a.low - slack
+        stop = a.high + slack
+        first_turn = jnp.ceil((start - phase) / (2 * math.pi))
+        last_turn = jnp.floor((stop - phase) / (2 * math.pi))
+        return first_turn > last_turn
 
     ends = hull(point(function(a.low)), point(function(a.high)))
     low = jnp.where(misses(peak + math.pi), ends.low, -1)

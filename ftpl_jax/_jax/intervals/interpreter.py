@@ -19,6 +19,8 @@ _MOVES = {
     "broadcast_in_dim", "concatenate", "copy", "dynamic_slice", "dynamic_update_slice", "gather", "pad",
     "reshape", "rev", "slice", "split", "squeeze", "stack", "stop_gradient", "tile", "transpose", "unstack",
 }  # fmt: skip
+# These bring in entries from beyond their first operand, which `_move` cannot do for conditions.
+_JOINS = {"concatenate", "dynamic_update_slice", "gather", "pad", "stack"}
 
 
 class NoRuleError(NotImplementedError):
@@ -47,7 +49,11 @@ def enclose_at(function: Callable[..., Array], x: Array, *constants: PyTree) -> 
 def value_and_slopes(result: Enclosure | Array, x: Array) -> tuple[Interval, Interval]:
     """A program's result as its range, and the ranges of its slopes in an array shaped like `x`."""
     value, slopes, _ = _lift(result)
-    return value, Interval(*map(jnp.stack, zip(*slopes, strict=True))) if slopes else point(jnp.zeros_like(x))
+    if not slopes:
+        return value, point(jnp.zeros_like(x))
+    lows = jnp.stack([slope.low for slope in slopes])
+    highs = jnp.stack([slope.high for slope in slopes])
+    return value, Interval(lows, highs)
 
 
 class Interpreter(NamedTuple):
@@ -74,8 +80,10 @@ class Interpreter(NamedTuple):
             return _move(equation, operands, self.directions)
         if name == "convert_element_type":
             return [_convert(operands[0], equation.outvars[0].aval.dtype, self.directions)]
-        if name == "pow" and isinstance(power := equation.invars[1], core.Literal) and power.val % 1 == 0:
-            return [self._by_rule(equation, "integer_pow", operands[:1], {"y": int(power.val)})]
+        if name == "pow":
+            exponent = equation.invars[1]
+            if isinstance(exponent, core.Literal) and exponent.val % 1 == 0:
+                return [self._by_rule(equation, "integer_pow", operands[:1], {"y": int(exponent.val)})]
         takes_conditions = name in ("not", "and", "or")
         conditions = [takes_conditions or (name == "select_n" and i == 0) for i in range(len(operands))]
         if name not in RULES or [atom.aval.dtype == bool for atom in equation.invars] != conditions:
@@ -110,11 +118,11 @@ def _is_real(atom: Any) -> bool:
 
 
 def _move(equation: Any, operands: list[Any], dim: int) -> list[Any]:
+    """Apply one of `_MOVES` to each array of the enclosures in turn: ends, slopes and flags."""
+    name = equation.primitive.name
     if equation.outvars[0].aval.dtype == bool:
-        if any(isinstance(operand, Truth) for operand in operands[1:]) or equation.primitive.name in (
-            "concatenate", "dynamic_update_slice", "gather", "pad", "stack"
-        ):  # fmt: skip
-            raise NoRuleError(f"{equation.primitive.name} of conditions")
+        if name in _JOINS or any(isinstance(operand, Truth) for operand in operands[1:]):
+            raise NoRuleError(f"{name} of conditions")
         ends = [jaxprs.evaluate(equation, [end, *operands[1:]]) for end in operands[0]]
         return [Truth(*pair) for pair in zip(*ends, strict=True)]
     # Integer operands are indices.
@@ -131,8 +139,9 @@ def _move(equation: Any, operands: list[Any], dim: int) -> list[Any]:
         return [end.astype(ends[0].dtype) for end in jaxprs.evaluate(equation, filled, **changed)]
 
     low, high, *others = zip(*map(jax.tree.leaves, data), strict=True)
-    flat = {"fill_value": 0} if equation.primitive.name == "gather" else {}  # a constant has no slope or flag
-    columns = [on_ends(low), on_ends(high), *(on_ends(ends, **flat) for ends in others)]
+    # What `gather` fills in is a constant, which has no slope and no flag.
+    zero_fill = {"fill_value": 0} if name == "gather" else {}
+    columns = [on_ends(low), on_ends(high), *(on_ends(ends, **zero_fill) for ends in others)]
     return [jax.tree.unflatten(jax.tree.structure(data[0]), ends) for ends in zip(*columns, strict=True)]
 
 
@@ -150,14 +159,14 @@ def _convert(operand: Enclosure | Truth, dtype: Any, dim: int) -> Enclosure | Tr
 def _lift(operand: Any) -> Enclosure:
     if isinstance(operand, Enclosure):
         return operand
-    return Enclosure(
-        point(operand if jnp.issubdtype(jnp.result_type(operand), jnp.floating) else 1.0 * operand)
-    )
+    if not jnp.issubdtype(jnp.result_type(operand), jnp.floating):
+        operand = 1.0 * operand  # unlike a cast, this gives a weak type, which adapts to the other operands
+    return Enclosure(point(operand))
 
 
 def _with_slopes(operand: Enclosure, dim: int) -> Enclosure:
-    return (
-        operand
-        if operand.slopes
-        else operand._replace(slopes=(point(jnp.zeros_like(operand.value.low)),) * dim)
-    )
+    """Give a constant its `dim` slopes of 0."""
+    if operand.slopes:
+        return operand
+    zero = point(jnp.zeros_like(operand.value.low))
+    return operand._replace(slopes=(zero,) * dim)

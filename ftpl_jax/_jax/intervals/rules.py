@@ -50,7 +50,10 @@ def _combine(value: Interval, *parts: tuple[Enclosure, Callable[[Interval], Inte
 
 
 def _unary(value: Callable[[Interval], Interval], slope: Callable[[Interval, Interval], Interval]) -> Any:
-    """A rule from a function's range, and its derivative's range given the argument's and the result's."""
+    """The rule for a function of one argument.
+
+    `value(a)` is the function's range over the interval `a`. `slope(a, value(a))` is its derivative's.
+    """
 
     def rule(a: Enclosure, **_: Any) -> Enclosure:
         result = value(a.value)
@@ -59,12 +62,12 @@ def _unary(value: Callable[[Interval], Interval], slope: Callable[[Interval, Int
     return rule
 
 
-def _one(like: Interval, times: float = 1.0) -> Interval:
-    return point(jnp.asarray(times, like.low.dtype))
+def _constant(value: float, like: Interval) -> Interval:
+    return point(jnp.asarray(value, like.low.dtype))
 
 
 def _one_minus(a: Interval) -> Interval:
-    return ia.add(_one(a), ia.negate(a))
+    return ia.add(_constant(1.0, a), ia.negate(a))
 
 
 def _sign(a: Interval) -> Interval:
@@ -79,7 +82,7 @@ def _unbounded(where: Array, slope: Interval) -> Interval:
 def _staircase(function: Callable[[Array], Array]) -> Any:
     return _unary(
         lambda a: Interval(function(a.low), function(a.high)),
-        lambda _, result: _unbounded(result.low != result.high, _one(result, 0)),
+        lambda _, result: _unbounded(result.low != result.high, _constant(0, result)),
     )
 
 
@@ -89,7 +92,7 @@ def _is_zero(a: Enclosure) -> Array:
 
 def _zero_where(exact: Array, value: Interval) -> Interval:
     """A term that a condition has switched off stays exactly 0, so that later comparisons are decided."""
-    return ia.choose(exact, _one(value, 0), value)
+    return ia.choose(exact, _constant(0, value), value)
 
 
 def _add(a: Enclosure, b: Enclosure) -> Enclosure:
@@ -105,12 +108,15 @@ def _negate(a: Enclosure) -> Enclosure:
 def _multiply(a: Enclosure, b: Enclosure, **_: Any) -> Enclosure:
     if a is b:
         return _power(a, y=2)
-    pushes = (a, partial(ia.multiply, b.value)), (b, partial(ia.multiply, a.value))
-    return _combine(_zero_where(_is_zero(a) | _is_zero(b), ia.multiply(a.value, b.value)), *pushes)
+    value = _zero_where(_is_zero(a) | _is_zero(b), ia.multiply(a.value, b.value))
+    return _combine(value, (a, partial(ia.multiply, b.value)), (b, partial(ia.multiply, a.value)))
 
 
 def _power(a: Enclosure, y: int) -> Enclosure:
-    return _unary(partial(ia.power, exponent=y), lambda x, _: ia.multiply(_one(x, y), ia.power(x, y - 1)))(a)
+    def slope(base: Interval, _: Interval) -> Interval:
+        return ia.multiply(_constant(y, base), ia.power(base, y - 1))
+
+    return _unary(partial(ia.power, exponent=y), slope)(a)
 
 
 _exp = _unary(partial(ia.rising, jnp.exp), lambda _, result: result)
@@ -134,7 +140,7 @@ def _real_power(a: Enclosure, b: Enclosure) -> Enclosure:
 
 def _either(first: Array, second: Array, a: Enclosure, b: Enclosure) -> tuple[Interval, ...]:
     """The slopes of `a` where `first`, of `b` where `second`, and elsewhere both."""
-    zeros = [_one(a.value, 0)] * max(len(a.slopes), len(b.slopes))
+    zeros = [_constant(0, a.value)] * max(len(a.slopes), len(b.slopes))
     pairs = zip(a.slopes or zeros, b.slopes or zeros, strict=True)
     return tuple(ia.choose(first, s, ia.choose(second, t, ia.hull(s, t))) for s, t in pairs)
 
@@ -167,12 +173,11 @@ def _select(condition: Truth | Array, otherwise: Enclosure, then: Enclosure) -> 
     shape = then.value.low.shape
     holds = jnp.broadcast_to(holds, shape)
     fails = jnp.broadcast_to(fails, shape)
-    value = ia.choose(
-        holds, then.value, ia.choose(fails, otherwise.value, ia.hull(then.value, otherwise.value))
-    )
-    return Enclosure(
-        value, tuple(_unbounded(~holds & ~fails, s) for s in _either(holds, fails, then, otherwise))
-    )
+    both = ia.hull(then.value, otherwise.value)
+    value = ia.choose(holds, then.value, ia.choose(fails, otherwise.value, both))
+    slopes = _either(holds, fails, then, otherwise)
+    # Where the condition is undecided, the value may jump.
+    return Enclosure(value, tuple(_unbounded(~holds & ~fails, slope) for slope in slopes))
 
 
 def _sum(a: Enclosure, axes: tuple[int, ...], **_: Any) -> Enclosure:
@@ -197,7 +202,7 @@ def _product(a: Enclosure, axes: tuple[int, ...], **_: Any) -> Enclosure:
 
 
 def _dot(a: Enclosure, b: Enclosure, dimension_numbers: Any, **_: Any) -> Enclosure:
-    """As a product of aligned arrays, [batch, a's own, b's own, contracted], and a sum."""
+    """Give both operands the axes [batch, a's own, b's own, contracted], multiply, and sum the last."""
     (summed_a, summed_b), (batch_a, batch_b) = dimension_numbers
     own_a = [i for i in range(a.value.low.ndim) if i not in (*summed_a, *batch_a)]
     own_b = [i for i in range(b.value.low.ndim) if i not in (*summed_b, *batch_b)]
@@ -253,11 +258,11 @@ RULES: dict[str, Callable[..., Any]] = {
     "sqrt": _sqrt,
     "rsqrt": lambda a, **_: _power(_sqrt(a), y=-1),
     "expm1": _unary(partial(ia.rising, jnp.expm1), lambda a, _: ia.rising(jnp.exp, a)),
-    "log1p": _unary(ia.log1p, lambda a, _: ia.reciprocal(ia.add(_one(a), a))),
+    "log1p": _unary(ia.log1p, lambda a, _: ia.reciprocal(ia.add(_constant(1.0, a), a))),
     "logistic": _unary(partial(ia.rising, lax.logistic), lambda _, p: ia.multiply(p, _one_minus(p))),
     "tanh": _unary(partial(ia.rising, jnp.tanh), lambda _, t: _one_minus(ia.power(t, 2))),
     "atan": _unary(
-        partial(ia.rising, jnp.arctan), lambda a, _: ia.reciprocal(ia.add(_one(a), ia.power(a, 2)))
+        partial(ia.rising, jnp.arctan), lambda a, _: ia.reciprocal(ia.add(_constant(1.0, a), ia.power(a, 2)))
     ),
     "erf": _unary(
         partial(ia.rising, lax.erf),

@@ -35,7 +35,7 @@ class _Pair(NamedTuple):
 
 
 def cut(low: Array, high: Array) -> Cut:
-    """A coordinate is 1 less the others, so their bounds limit it too."""
+    """Shrink boxes to the simplex. A coordinate is 1 minus the sum of the rest, so their bounds limit it."""
     room = 1 - low.sum(0) + 2 * _rounding_of_sum(low)
     excess = high.sum(0) - 1 + 2 * _rounding_of_sum(high)
     top = jnp.clip(low + room, low, high)
@@ -58,10 +58,8 @@ def enclose_on_simplex(
     over_box = Interpreter.of(program, dim)
     at_anchor = Interpreter.of(program, 0)
     # x - anchor is the sum of the directions times these.
-    steps = [
-        *map(Interval, *ia.outward((low - anchor)[:-1], (high - anchor)[:-1]), strict=True),
-        _slack(anchor),
-    ]
+    offsets = ia.outward((low - anchor)[:-1], (high - anchor)[:-1])
+    steps = [*map(Interval, offsets.low, offsets.high, strict=True), _slack(anchor)]
 
     def apply(equation: Any, operands: list[Any]) -> Sequence[Any]:
         varying = sum(isinstance(operand, _Pair) for operand in operands)
@@ -86,12 +84,17 @@ def enclose_on_simplex(
 
 
 def along_axes(at_anchors: Interval, slopes: Interval, anchors: Array) -> tuple[Interval, Interval]:
-    """Those slopes as a `base` and `slopes` such that `base + <slopes, x - anchor>` holds on the simplex."""
+    """Restate the slopes of `enclose_on_simplex` along the coordinate axes.
+
+    Returns:
+        `base` and `slopes`, such that on the simplex the function lies in `base + <slopes, x - anchor>`.
+    """
     across = ia.multiply(Interval(slopes.low[-1], slopes.high[-1]), _slack(anchors))
     return ia.add(at_anchors, across), Interval(*(end.at[-1].set(0) for end in slopes))
 
 
 def _narrowed(wide: Enclosure, at_anchor: Interval, steps: list[Interval]) -> Enclosure:
+    """Intersect a range with its mean-value form: the value at the anchor, plus slopes times steps."""
     if not wide.slopes:
         return wide
     form = ia.add(at_anchor, reduce(ia.add, map(ia.multiply, wide.slopes, steps, strict=True)))
@@ -102,7 +105,7 @@ def _narrowed(wide: Enclosure, at_anchor: Interval, steps: list[Interval]) -> En
 
 
 def _slack(anchors: Array) -> Interval:
-    """Holds 0 and `1 - sum(anchor)`."""
+    """An interval that holds both 0 and `1 - sum(anchor)`, by which rounding missed the simplex."""
     size = jnp.abs(1 - anchors.sum(0)) + _rounding_of_sum(anchors)
     return ia.outward(-size, size)
 

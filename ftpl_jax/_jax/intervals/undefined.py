@@ -30,7 +30,10 @@ def flags_of(a: Enclosure) -> Flags:
 
 
 def allowing_for_nan(name: str, operands: Sequence[Any], params: dict[str, Any], result: Any) -> Any:
-    """A rule's `result`, with its flags if it is a number, or less its claims on NaN if it is a condition."""
+    """Correct a rule's `result` for NaN.
+
+    A number gains its flags. A comparison stays undecided where a NaN operand would change its answer.
+    """
     if name in COMPARISONS:
         numbers = ~_any([flags_of(operand).may_be_nan for operand in operands])
         if name == "ne":
@@ -54,7 +57,7 @@ def _selected(condition: Truth | Array, otherwise: Enclosure, then: Enclosure) -
 
 def _computed(name: str, operands: Sequence[Enclosure], params: dict[str, Any], result: Enclosure) -> Flags:
     def in_some_operand(entries: list[Array]) -> Array:
-        if name == "dot_general":  # any entry may reach any result
+        if name == "dot_general":  # any entry may affect any result
             return _any([part.any() for part in entries])
         return entries[0].any(params["axes"]) if name.startswith("reduce_") else _any(entries)
 

@@ -29,7 +29,11 @@ def read_array(
     header: bool | None = None,
     check_totals: bool = True,
 ) -> np.ndarray:
-    """One column's name, in place of a list, gives a number per row. With none, all numeric ones are read."""
+    """Read `file` in `folder`. A table comes as `[rows, columns]`.
+
+    If `columns` is one name in place of a list, it comes as `[rows]`. If `columns` is left out, all the
+    numeric columns are read.
+    """
     path = folder / file
     suffix = path.suffix.lower()
     if not path.is_file():
@@ -60,7 +64,8 @@ def read_array(
         array = table.numbers
         names = table.names
     if integers:
-        if (wrong := np.argwhere((array % 1 != 0) | (np.abs(array) > 2**53))).size:
+        wrong = np.argwhere((array % 1 != 0) | (np.abs(array) > 2**53))
+        if wrong.size:
             raise ValueError(f"{path}, data row {wrong[0, 0] + 1}: {array[*wrong[0]]} is not a whole number")
         array = array.astype(np.int64)
     checks.holds_whole_numbers(str(path), array, names)
@@ -85,12 +90,13 @@ def _read_numpy(path: Path, name: str | None) -> np.ndarray:
 
 
 def _workbook_rows(path: Path, name: str | None, wanted: list[str] | None, decimal: str) -> list[Row]:
-    """Of the sheet named, or else of the only one that has the columns."""
+    """The rows of the sheet that is named, or else of the only sheet that has the columns."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     def rows_of(title: str) -> list[Row]:
         values = book.get_sheet_by_name(title, load_merged_cells=False).to_python()
-        return list(filter(any, ([_as_cell(value, decimal) for value in row] for row in values)))
+        rows = ([_as_cell(value, decimal) for value in row] for row in values)
+        return [row for row in rows if any(row)]
 
     def has_data(row: Row) -> bool:
         return cells.has_names(row, wanted) if wanted else any(map(cells.looks_numeric, row))
@@ -120,17 +126,18 @@ def _read_parquet(path: Path, wanted: list[str] | None, decimal: str) -> Columns
     try:
         file = pyarrow.parquet.ParquetFile(path)
         schema = file.schema_arrow
-        index = [
-            name for name in (schema.pandas_metadata or {}).get("index_columns", []) if name in schema.names
-        ]
+        pandas_index = (schema.pandas_metadata or {}).get("index_columns", [])
+        index = [name for name in pandas_index if name in schema.names]
         kinds = pyarrow.types.is_integer, pyarrow.types.is_floating, pyarrow.types.is_decimal
         numeric = [field.name for field in schema if any(is_kind(field.type) for is_kind in kinds)]
         if wanted is None:
             names = [name for name in numeric if name not in index]
         else:
             names = [schema.names[place] for place in cells.places_of(path, schema.names, wanted)]
-        if not names or not file.metadata.num_rows:
-            raise ValueError(f"{path} has no rows of data" if names else f"{path} has no numeric columns")
+        if not names:
+            raise ValueError(f"{path} has no numeric columns")
+        if not file.metadata.num_rows:
+            raise ValueError(f"{path} has no rows of data")
         memory.check(24 * file.metadata.num_rows * len(names), f"reading {path}", "name fewer columns")
         stored = file.read(list(dict.fromkeys(names)))
         table = cells.joined(

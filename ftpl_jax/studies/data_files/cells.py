@@ -11,7 +11,8 @@ import numpy as np
 
 Row = list[str]
 
-# Also a number that cannot be read as it stands, such as $1,234.50 or 5 %, so that its column is not dropped.
+# This also matches numbers that cannot be read as they stand, such as $1,234.50 or 5 %. Their column then
+# gives an error, and is not dropped in silence.
 _NUMERIC = re.compile(r"[^\w]{0,3}\d[\d.,'\u2019\s]*(e[-+]?\d+)?[^\w]{0,3}|[-+]?(nan|inf)", re.IGNORECASE)
 _DOTTED_DATE = re.compile(r"\d{1,4}\.\d\d?\.(\d\d|\d{4})")
 _ROW_NUMBERS = ("", "Unnamed: 0")  # the header of the index that pandas and R write
@@ -70,7 +71,7 @@ def has_names(row: Row, names: list[str]) -> bool:
 
 
 def places_of(path: Path, header: Row, names: list[str]) -> list[int]:
-    """Letter case counts only where it tells two columns apart."""
+    """Where each name is in the header. Letter case counts only where it tells two columns apart."""
     places = []
     for name in names:
         matches = [place for place, cell in enumerate(header) if cell == name]
@@ -109,7 +110,7 @@ def looks_numeric(cell: str) -> bool:
 
 
 def _header_and_body(path: Path, rows: list[Row], header: bool | None) -> tuple[Row, list[Row]]:
-    """With no names to look for. Columns that have no header are named by their numbers."""
+    """Find the header when no columns were named. If there is none, the columns are named 1, 2, 3."""
     if not rows:
         return [], []
     width = max(statistics.multimode(map(_extent, rows)))
@@ -128,7 +129,7 @@ def _is_header(path: Path, row: Row, below: list[Row]) -> bool:
     numeric = [cell for cell in row if looks_numeric(cell)]
     if not numeric:
         return True
-    # Such as years, or the 0, 1, 2 that pandas gives to columns with no names.
+    # A header may count up: years do, and so do the 0, 1, 2 that pandas gives to columns with no names.
     counts_up = all(cell.isdecimal() for cell in numeric) and np.all(np.diff(list(map(int, numeric))) == 1)
     if counts_up and not row[0] and (numeric[0] == "0" or len(numeric) > 1):
         return True
@@ -153,7 +154,10 @@ def _numeric_places(path: Path, names: Row, texts: list[list[str]]) -> list[int]
 
 
 def _short_row(body: list[Row], texts: list[list[str]]) -> str | None:
-    """A row may end before a column of notes. If it lacks a number, the others may be out of place."""
+    """The fault of a row that ends before a numeric column, since its cells may be out of place.
+
+    A row may end before a column of notes.
+    """
     for place in range(min(map(len, body)), len(texts)):
         if any(map(looks_numeric, texts[place])):
             number = next(number for number, row in enumerate(body, 1) if len(row) <= place)

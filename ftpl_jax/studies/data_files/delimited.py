@@ -4,10 +4,10 @@ import csv
 import gzip
 import io
 import re
-from collections import Counter
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from ftpl_jax._core import memory
 from ftpl_jax.studies.data_files.cells import Row, has_names, looks_numeric
@@ -20,6 +20,14 @@ _COMMENT = "# "  # as `np.savetxt` begins a header
 _LIBSVM = re.compile(r"[-+\d.,e]+(\s+qid:\d+)?(\s+\d+:[-+\d.e]+)+\s*(#.*)?")
 
 
+class _Header(NamedTuple):
+    """A row that has the names wanted, when it is split at this delimiter."""
+
+    row: int
+    width: int
+    delimiter: str
+
+
 def read_rows(
     path: Path, columns: list[str] | None, encoding: str, delimiter: str | None, decimal: str
 ) -> list[Row]:
@@ -27,6 +35,7 @@ def read_rows(
     if delimiter is not None and len(delimiter) != 1:
         raise ValueError(f'delimiter must be one character, such as ";" or "\\t"; got {delimiter!r}')
     lines = _lines(path, encoding)
+    # Comments at the top may hold the header, if there are names to look for. Otherwise they are blanked.
     for number, line in enumerate(takewhile(lambda line: line.startswith(_COMMENT), lines)):
         lines[number] = line.removeprefix(_COMMENT) if columns else ""
     first = next((line.strip() for line in lines if line.strip()), "")
@@ -78,17 +87,18 @@ def _delimiter(head: list[str], columns: list[str] | None, decimal: str) -> str:
     for_one_column = ";" if decimal == "," else ","
     # A header that only spaces split may be a phrase, so those must split the other rows too.
     headers = [
-        (number, -len(row), delimiter)
+        _Header(number, len(row), delimiter)
         for delimiter, rows in tables.items()
         for number, row in enumerate(rows)
         if columns and delimiter != " " and has_names(row, columns)
     ]
     if headers:
-        _, minus_width, delimiter = min(headers)
-        return for_one_column if minus_width == -1 else delimiter
+        # The earliest header wins, and among those the one with the most cells.
+        best = min(headers, key=lambda header: (header.row, -header.width, header.delimiter))
+        return for_one_column if best.width == 1 else best.delimiter
     for delimiter, rows in tables.items():
-        widths = Counter(len(row) > 1 for row in rows)
-        if widths[True] > widths[False] and delimiter != decimal:
+        split_rows = sum(len(row) > 1 for row in rows)
+        if 2 * split_rows > len(rows) and delimiter != decimal:
             return delimiter
     return for_one_column
 

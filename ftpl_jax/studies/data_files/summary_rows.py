@@ -12,7 +12,7 @@ import numpy as np
 
 _DIGIT = re.compile(r"\d")
 _LETTERS = re.compile(r"[^\W\d]{2}")  # one letter, as in W12 or 1e5, makes no word
-# Among labels that are free text, such as towns, only its meaning sets a summary's apart.
+# Among labels that are free text, such as towns, a summary's label stands out only by its meaning.
 _WORDS = re.compile(
     r"\b((sub|grand ?)?tot(al|ale|aal|aux|alt)s?|sum(me|a|ma)?|somm?[ae]?|gesamt\w*|insgesamt"
     r"|razem|toplam|celkem|итого|всего"
@@ -20,16 +20,19 @@ _WORDS = re.compile(
     r"|合[计計]|[总總総][计計]|平均|합계|평균",
     re.IGNORECASE,
 )
-_CLOSING_ROWS = 4
-_MOST_TRIED = 256  # if none of so many is a subtotal, only the last rows can still be summaries
-_SUM_SLACK = 0.01  # its parts may have been rounded
+_CLOSING_ROWS = 4  # the most rows of totals and means that a table is expected to end with
+_MOST_TRIED = 256  # oddly labelled rows to try. Beyond these, only the closing rows are tried
+_SUM_SLACK = 0.01  # a total's relative error, since its parts may have been rounded
 _MOST_ROUNDING = 0.05  # of a number's size: a 3 is not taken for a rounded 2.6
-_TELLING_DIGITS = 5  # so many do not agree by chance
+_TELLING_DIGITS = 5  # a match in this many digits is no accident
 
 
 def refuse(path: Path, numbers: np.ndarray, labels: Iterable[Sequence[str]]) -> None:
+    """Raise an error if any column of `labels` shows that a row is a summary."""
     numbers = _sound_columns(numbers)
-    for column in labels if numbers.size else ():
+    if not numbers.size:
+        return
+    for column in labels:
         if rows := _summaries(numbers, column):
             others = f" (as are data rows {[row + 1 for row in rows[1:20]]})" if rows[1:] else ""
             raise ValueError(
@@ -46,6 +49,7 @@ def may_end_in_one(numbers: np.ndarray) -> bool:
 
 
 def _summaries(numbers: np.ndarray, labels: Sequence[str]) -> list[int]:
+    """The rows that have an odd label, and the sums or means of the ordinary rows above them or of all."""
     unlike = _unlike_labels(labels)
     unlike[-1] |= _is_telling_total(numbers, labels)
     ordinary = np.flatnonzero(~unlike)
@@ -56,26 +60,35 @@ def _summaries(numbers: np.ndarray, labels: Sequence[str]) -> list[int]:
     rounds = numbers[ordinary]
     found = []
     beyond_chance = False
-    group_start = end = 0
+    group_start = 0
+    group_end = 0
     for row in odd:
-        if (above := int(np.searchsorted(ordinary, row))) != end:
-            group_start = end
-            end = above
-        is_end = end in (0, len(rounds))
-        # A subtotal sums the rounds since the last one.
-        groups = [rounds[group_start:end], *([rounds] if is_end else [])]
+        rounds_above = int(np.searchsorted(ordinary, row))
+        if rounds_above != group_end:
+            group_start = group_end
+            group_end = rounds_above
+        # A subtotal sums the rounds since the last one. A row at the top or the bottom may sum them all.
+        at_edge = group_end in (0, len(rounds))
+        groups = [rounds[group_start:group_end]]
+        if at_edge:
+            groups.append(rounds)
         # Inside the table, one unlabelled round close to the mean is no surprise.
-        means = is_end or len(odd) > 1
+        means = at_edge or len(odd) > 1
         share = max(_agreement(numbers[row], group, means).mean() for group in groups)
-        if share >= 0.5 or (share > 0 and _WORDS.search(labels[row])):
+        has_word = bool(_WORDS.search(labels[row]))
+        if share >= 0.5 or (share > 0 and has_word):
             found.append(row)
-            beyond_chance |= (is_end and len(odd) <= _CLOSING_ROWS) or bool(_WORDS.search(labels[row]))
+            beyond_chance |= (at_edge and len(odd) <= _CLOSING_ROWS) or has_word
     # Among many rows that merely lack a label, a few agree by chance.
     return found if beyond_chance or 2 * len(found) > len(odd) else []
 
 
 def _unlike_labels(labels: Sequence[str]) -> np.ndarray:
-    """Those that are missing, words among numbers, alone among repeated ones, or a summary's word."""
+    """Which labels are of another kind than most.
+
+    Such a label is missing, or is a word among numbers, or occurs once among repeated labels, or is a word
+    for a total or a mean.
+    """
     if all(map(_DIGIT.search, labels)) and not _LETTERS.search(" ".join(labels)):
         return np.zeros(len(labels), bool)  # as in most columns, which need not be counted
     counts = Counter(labels)
@@ -113,7 +126,8 @@ def _agreement(row: np.ndarray, group: np.ndarray, means: bool) -> np.ndarray:
     cancellation = 1e-12 * abs(group).max(0)
     is_sum = abs(row - group.sum(0)) <= np.maximum(rounding, _SUM_SLACK * abs(row)) + cancellation
     is_mean = (abs(row - group.mean(0)) <= rounding) & (np.ptp(group, 0) > 0)
-    return is_sum & group.any(0) | is_mean & means
+    is_sum &= group.any(0)  # the sum of a column of zeros says nothing
+    return is_sum | is_mean if means else is_sum
 
 
 def _sound_columns(numbers: np.ndarray) -> np.ndarray:
