@@ -52,7 +52,8 @@ def _keep_compiled_programs() -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    path, address = locate(options.study), (options.coordinator, options.processes, options.process)
+    path = locate(options.study)
+    address = (options.coordinator, options.processes, options.process)
     if None in address and any(part is not None for part in address):
         raise ValueError("give all of --coordinator, --processes and --process, or none")
     if options.dry_run:

@@ -19,7 +19,8 @@ from scipy.special import gammaln
 Numbers = Any  # a number or an array
 
 # The powers of T in the bounds that their papers state without constants.
-AGH_EXPONENT, SN_OPTIMISTIC_EXPONENT = 2 / 3, 1 / 2
+AGH_EXPONENT = 2 / 3
+SN_OPTIMISTIC_EXPONENT = 1 / 2
 
 
 def _of_sizes[**Arguments, Value](formula: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
@@ -123,7 +124,9 @@ def derived_bound(
         >>> round(fj.theory.derived_bound(200, eta=0.1, widths=[1], lipschitz=1), 6)
         20.0
     """
-    widths, eta, optimistic = np.asarray(widths, float), np.asarray(eta, float), guess_errors is not None
+    widths = np.asarray(widths, float)
+    eta = np.asarray(eta, float)
+    optimistic = guess_errors is not None
     shares = np.broadcast_to(np.divide(guess_errors, np.max(lipschitz)) if optimistic else 1.0, rounds)
     curvatures = density * (np.sum(np.multiply(lipschitz, np.sqrt(eta * widths))) * shares) ** 2
     inexact = np.sqrt(2 * curvatures * gap).sum() + gap * rounds * optimistic

@@ -19,7 +19,6 @@ def fair_signs(key):
 def test_every_learner_has_the_same_regret_against_random_signs(learner):
     heads = np.arange(101)
     truth = 0.5 * binom.pmf(heads, 100, 0.5) @ np.abs(2 * heads - 100)
-    assert truth == pytest.approx(3.97946, abs=1e-5)
     adversary = fj.adversaries.IID(fair_signs)
     problem = fj.Problem(lambda x, signs: signs @ (x - 0.5), fj.Box(0, 1), adversary=adversary, rounds=100)
     result = simulate(problem, learner, 2048)

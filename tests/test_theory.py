@@ -13,7 +13,7 @@ from ftpl_jax import theory
 from ftpl_jax.results.bounds import bounds
 
 MARKS = np.array([10, 40, 100])
-SQUARE = {"dim": 2, "domain": "Box", "widths": 2.0, "slopes": 1.0, "l1_diameter": 4.0, "adaptive": False}
+SQUARE = {"dim": 2, "geometry": "Box", "widths": 2.0, "slopes": 1.0, "l1_diameter": 4.0, "adaptive": False}
 SETTING = fj.Problem(lambda x, z: x @ z, fj.Box(-1, 1, dim=2), np.ones((100, 2)), lipschitz=3).setting
 DERIVED, SN = "derived bound", "Suggala and Netrapalli's bound"
 EXACT = fj.Audit(np.array([9, 70]), np.array([50, 50]), *np.zeros((2, 4, 2)), np.ones((4, 2)))
@@ -30,7 +30,7 @@ PAIRS = np.array([a + b for a, b in itertools.combinations(np.eye(8), 2)])
 
 
 def bounds_of(learner, audit=EXACT, lipschitz=None, **changes):
-    settings = {"learner": type(learner).__name__, "lipschitz": 3.0} | SQUARE | learner.describe(SETTING)
+    settings = {"analysed_as": learner.analysed_as, "lipschitz": 3.0} | SQUARE | learner.describe(SETTING)
     return bounds(settings | changes, MARKS, audit, lipschitz)
 
 
@@ -95,13 +95,13 @@ def test_ftpls_bounds_take_in_the_audit():
 def test_hedges_bound_allows_for_its_grid():
     expected = 12**2 * 0.1 * MARKS / 8 + 12 + 20 * np.log(MARKS) + 12 * MARKS / 512
     np.testing.assert_allclose(bounds_of(fj.Hedge(0.1, points=256), None)["Hedge's bound"], expected)
-    experts = bounds_of(fj.Hedge(0.1, loss_range=1), None, domain="Finite", actions=5)
+    experts = bounds_of(fj.Hedge(0.1, loss_range=1), None, geometry="Finite", actions=5)
     np.testing.assert_allclose(experts.pop("Hedge's bound"), 0.1 * MARKS / 8 + 10 * np.log(5))
     assert not experts
 
 
 def test_hedges_bound_needs_no_caveat_where_its_law_was_summed():
-    settings = {"learner": "Hedge", "lipschitz": 3.0, "eta": 0.1, "constant_rate": True} | SQUARE
+    settings = {"analysed_as": "Hedge", "lipschitz": 3.0, "eta": 0.1, "constant_rate": True} | SQUARE
     assert upper(bounds(settings | {"method": "law"}, MARKS, None)) == ["Hedge's bound"]
     assert upper(bounds(settings, MARKS, None)) == ["Hedge's bound, if the sampler is exact"]
 
@@ -110,8 +110,8 @@ def on_members(learner, members, rounds=100):
     """The settings of a run with linear losses on a finite set, with L = 1."""
     domain = fj.Finite(members)
     setting = fj.Problem(lambda x, z: x @ z, domain, np.ones((rounds, domain.dim)), lipschitz=1).setting
-    shape = {"domain": "Finite", "dim": domain.dim, "widths": np.ptp(members, axis=0), "adaptive": False}
-    return {"learner": type(learner).__name__, "lipschitz": 1.0} | shape | learner.describe(setting)
+    shape = {"geometry": "Finite", "dim": domain.dim, "widths": np.ptp(members, axis=0), "adaptive": False}
+    return {"analysed_as": learner.analysed_as, "lipschitz": 1.0} | shape | learner.describe(setting)
 
 
 def test_experts_get_kalai_and_vempalas_rate_and_its_bound():
@@ -209,7 +209,7 @@ def test_only_deterministic_learners_get_the_linear_lower_bound():
 
 
 def test_an_unknown_constant_is_asked_for():
-    settings = {"learner": "FTPL"} | SQUARE | fj.FTPL(0.1).describe(SETTING)
+    settings = {"analysed_as": "FTPL"} | SQUARE | fj.FTPL(0.1).describe(SETTING)
     with pytest.raises(ValueError, match="Lipschitz constant"):
         bounds(settings, MARKS, EXACT)
     np.testing.assert_array_equal(

@@ -26,7 +26,8 @@ def interruptible() -> Iterator[None]:
     if not _on_main_thread():
         yield
         return
-    previous_hook, retries = sys.unraisablehook, list[threading.Thread]()
+    previous_hook = sys.unraisablehook
+    retries = list[threading.Thread]()
 
     def hook(dropped: Any) -> None:
         if number := {KeyboardInterrupt: signal.SIGINT, _Terminated: signal.SIGTERM}.get(dropped.exc_type):

@@ -28,7 +28,8 @@ def in_bytes(size: float) -> str:
 @contextmanager
 def watched() -> Iterator[Usage]:
     """The most memory that this process holds during the block."""
-    process, ended = psutil.Process(), Event()
+    process = psutil.Process()
+    ended = Event()
     usage = Usage(process.memory_info().rss)
 
     def sample() -> None:

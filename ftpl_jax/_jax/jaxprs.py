@@ -97,7 +97,8 @@ def without_copies(program: Any) -> tuple[Any, list[int]]:
 
     Also each former result's place among the arguments followed by the results that are left.
     """
-    arguments, results = program.jaxpr.invars, program.jaxpr.outvars
+    arguments = program.jaxpr.invars
+    results = program.jaxpr.outvars
     known = {id(variable): variable for variable in (*arguments, *results)}
     places = {identity: place for place, identity in enumerate(known)}
     kept = program.jaxpr.replace(outvars=list(known.values())[len(arguments) :])

@@ -16,7 +16,9 @@ from jax import Array, lax
 from ftpl_jax._core.components import PyTree
 from ftpl_jax._jax import jaxprs
 
-INDEX, OVERFLOW, ROUNDING = 1, 2, 3
+INDEX = 1
+OVERFLOW = 2
+ROUNDING = 3
 _GROWING = {
     "add",
     "sub",
@@ -43,7 +45,8 @@ def spoiled(fault: int | Array, function: Callable[..., PyTree], *arguments: PyT
     def apply(equation: Any, operands: list[Any]) -> Sequence[Array]:
         if inner := jaxprs.called(equation):
             return jaxprs.run(inner, operands, apply)
-        results, kind = jaxprs.evaluate(equation, operands), _fault_of(equation)
+        results = jaxprs.evaluate(equation, operands)
+        kind = _fault_of(equation)
         if not kind:
             return results
         other = {INDEX: _unclamped, OVERFLOW: _unwrapped, ROUNDING: _unrounded}[kind](

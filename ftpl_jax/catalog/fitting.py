@@ -18,7 +18,8 @@ from ftpl_jax.problems.problem import Problem
 
 _TUKEY_CUTOFF = 0.2
 _MOST_QUARTIC_DIM = 4  # above this, the features of phase retrieval outnumber a short run's rounds
-_INPUT_BOUND, _WEIGHT_BOUND = 2.0, 6.0
+_INPUT_BOUND = 2.0
+_WEIGHT_BOUND = 6.0
 
 
 def number_guessing(rounds: int = 256, seed: int = 0) -> Problem:
@@ -44,10 +45,8 @@ def phase_retrieval(rounds: int = 256, dim: int = 3, noise: float = 0.05, seed: 
     """
     layout, directions, scatter = sources.streams(seed, 3)
     shape = checks.whole("rounds", rounds), checks.whole("dim", dim)
-    signal, probes = (
-        0.8 * _unit_rows(layout.standard_normal(dim)),
-        _unit_rows(directions.standard_normal(shape)),
-    )
+    signal = 0.8 * _unit_rows(layout.standard_normal(dim))
+    probes = _unit_rows(directions.standard_normal(shape))
     errors = checks.positive("noise", noise, or_zero=True) * scatter.standard_normal(rounds)
     squares = (probes @ signal) ** 2 + errors
     # |s (s^2 - y)| on [-1, 1] peaks at an end, or at s^2 = y / 3.
@@ -74,6 +73,7 @@ def network_epochs(rounds: int = 32, hidden: int = 2) -> Problem:
 
 
 def _flowers() -> tuple[np.ndarray, np.ndarray]:
+    """The petals' lengths and widths, centred on 0, and labels of 1 for versicolor and -1 for the rest."""
     sizes, species = sources.irises()
     return _INPUT_BOUND * (2 * sizes[:, 2:] - 1), np.where(species == 1, 1.0, -1.0)
 
@@ -87,7 +87,8 @@ def _network_problem(loss: Callable[..., Any], hidden: int, data: PyTree, contex
 
 
 def _wrong_chance(layers: PyTree, flower: tuple[Array, Array]) -> Array:
-    (length, width), label = flower
+    petal, label = flower
+    length, width = petal
     score = layers["output"][-1]
     for unit, weight in zip(layers["hidden"], layers["output"][:-1], strict=True):
         score += weight * jax.nn.sigmoid(unit[0] * length + unit[1] * width + unit[2])
@@ -110,7 +111,7 @@ def _phase_error(x: Array, measurement: tuple[Array, Array]) -> Array:
 
 
 def _products(vector: Array, off_diagonal: float = 1) -> Array:
-    """Each product of two entries. `(u @ v) ** 2` is `_products(u, 2) @ _products(v)`."""
+    """The products of all pairs of entries. `(u @ v) ** 2` is `_products(u, 2) @ _products(v)`."""
     rows, columns = np.triu_indices(len(vector))
     return vector[rows] * np.where(rows == columns, 1, off_diagonal) * vector[columns]
 

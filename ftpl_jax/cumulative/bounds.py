@@ -48,7 +48,8 @@ def ranges_over_boxes(terms: Terms, low: Array, centre: Array, high: Array) -> R
 
     shapes = 3 * [low.shape[1:]] + 2 * [low.shape]
     least, *ends = over_blocks(block_sum, terms, block, *shapes, plain_rounds=block)
-    base, slopes = Interval(*ends[:2]), Interval(*ends[2:])
+    base = Interval(*ends[:2])
+    slopes = Interval(*ends[2:])
     if on_simplex:
         base, slopes = simplex.along_axes(base, slopes, centre)
     return Ranges(least, base.low, slopes, base.high - base.low)

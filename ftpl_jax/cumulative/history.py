@@ -69,7 +69,8 @@ class History(Past):
     @jit
     def add(self, z: PyTree, weight: Array | float = 1.0) -> Self:
         z = self.terms.conformed(z)
-        past, point = super().add(z, weight), as_point(self.domain, z)
+        past = super().add(z, weight)
+        point = as_point(self.domain, z)
         return past if point is None or self.pool.shape[1] == self.spread else past._consider(point)
 
     def plus(self, z: PyTree, weight: Array | float = 1.0) -> Self:
@@ -109,13 +110,15 @@ class History(Past):
 
     def _consider(self, point: Array) -> Self:
         """Reservoir sampling, by a hash of the round's number: the pool depends on the past alone."""
-        slots, seen = self.pool.shape[1] - self.spread, self.rounds
+        slots = self.pool.shape[1] - self.spread
+        seen = self.rounds
         scrambled = seen.astype(jnp.uint32) * jnp.uint32(2654435761)  # Fibonacci hashing
         draw = ((scrambled ^ scrambled >> 15) % seen.astype(jnp.uint32)).astype(seen.dtype)
         slot = jnp.where(seen <= slots, seen - 1, draw)
 
         def insert(pool: Array, sums: RunningSum) -> tuple[Array, RunningSum]:
-            column, at = self.domain.project(point[:, None]), self.spread + slot
+            column = self.domain.project(point[:, None])
+            at = self.spread + slot
             value = self.evaluate(column, "values")[0][0]
             return pool.at[:, at].set(column[:, 0]), RunningSum(
                 sums.total.at[at].set(value), sums.residue.at[at].set(0)
@@ -128,7 +131,8 @@ class History(Past):
 @jit
 @brief
 def _empty(setting: Setting, unit: Any) -> History:
-    domain, spread = setting.domain, unit.shape[1]
+    domain = setting.domain
+    spread = unit.shape[1]
     holds_points = jax.eval_shape(as_point, domain, setting.z_shapes) is not None
     room_for_data = jnp.tile(domain.middle[:, None], min(spread // 4, _MOST_DATA_POINTS) * holds_points)
     pool = jnp.hstack([candidate_pool(domain, unit), room_for_data])

@@ -29,7 +29,8 @@ def grid_lines(domain: Domain) -> np.ndarray:
 
 def excess_on_grid(problem: Problem, sequences: PyTree, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """F_t - min F_t on the grid, `[marks, points]`, masked outside the domain; and the best actions."""
-    domain, lines = problem.domain, grid_lines(problem.domain)
+    domain = problem.domain
+    lines = grid_lines(problem.domain)
     grid = np.reshape(np.meshgrid(*lines), (domain.dim, -1))
     points = domain.project(jnp.asarray(grid))  # outside the domain the loss need not exist
     parts = _between(problem, sequences, points, marks)

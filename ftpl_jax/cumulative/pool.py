@@ -45,7 +45,8 @@ def _spread_points(dim: int, count: int, scramble: int) -> np.ndarray:
 @brief
 def candidate_pool(domain: Domain, unit: ArrayLike) -> Array:
     """Starts for searches, from columns of the unit cube."""
-    middle, inner = domain.middle[:, None], domain.from_cube(jnp.asarray(unit))
+    middle = domain.middle[:, None]
+    inner = domain.from_cube(jnp.asarray(unit))
     # Perturbed minima often lie on the edge: odd columns are spread over twice the volume and projected.
     stretched = domain.project(middle + 2 ** (1 / domain.dim) * (inner - middle))
     pool = jnp.where(jnp.arange(inner.shape[1]) % 2 == 1, stretched, inner)

@@ -15,7 +15,8 @@ from ftpl_jax.problems.losses import Loss
 from ftpl_jax.problems.setting import Setting
 
 _LEAST_ROOM = 1024  # rounds
-_FREE_BYTES, _MOST_PADDED_BYTES = 2**16, 2**26
+_FREE_BYTES = 2**16
+_MOST_PADDED_BYTES = 2**26
 _BLOCK = 256  # rounds scored in one call
 _MOST_ENTRIES = 2**20  # of the points scored in one call
 
@@ -33,7 +34,8 @@ class SharedSequence:
     """
 
     def __init__(self, setting: Setting, rows: PyTree) -> None:
-        self.rounds, dim = setting.rounds, setting.domain.dim
+        self.rounds = setting.rounds
+        dim = setting.domain.dim
         self.rows = jax.tree.map(
             lambda leaf, z: np.asarray(leaf[: self.rounds], z.dtype), rows, setting.z_shapes
         )

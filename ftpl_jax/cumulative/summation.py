@@ -41,7 +41,8 @@ class _Term(NamedTuple):
 def weighted_sum(terms: Terms, points: Array, *, wanted: Wanted, own_data: bool = False) -> Sums:
     """Values and gradients at the columns of `points`. `own_data` says that `vmap` maps the data too."""
     term = _prepare(terms.loss, points[:, 0], terms.latest, wanted)
-    (dim, count), traits = points.shape, term.traits
+    dim, count = points.shape
+    traits = term.traits
     on_cpu = jax.default_backend() == "cpu"
     many_points = on_cpu and not own_data and count >= _MANY_POINTS
 
@@ -172,7 +173,8 @@ def over_blocks(
 ) -> PyTree:
     """Add up `block_sum`, a tuple of arrays of these shapes, over the blocks in use and no further."""
     zeros = tuple(jnp.zeros(shape, terms.weights.dtype) for shape in shapes)
-    blocks, stride = lax.div(terms.count + block - 1, jnp.int32(block)), max(plain_rounds // block, 1)
+    blocks = lax.div(terms.count + block - 1, jnp.int32(block))
+    stride = max(plain_rounds // block, 1)
 
     def add_block(index: Array, sums: PyTree) -> PyTree:
         return jax.tree.map(jnp.add, sums, block_sum(*terms.block(index * block, block)))

@@ -67,7 +67,8 @@ class Table(Past):
         """
 
         def one_round(z: PyTree) -> tuple[Array, Array]:
-            values, own = summation.one_round(self.loss, self.nodes, z), as_point(self.domain, z)
+            values = summation.one_round(self.loss, self.nodes, z)
+            own = as_point(self.domain, z)
             values = lax.optimization_barrier(values)  # fused into the gather, some losses crash XLA's CPU
             points = suspects if own is None else jnp.hstack([suspects, self.domain.project(own[:, None])])
             missed = self._interpolated(values, points)[0] - summation.one_round(self.loss, points, z)
@@ -78,7 +79,8 @@ class Table(Past):
         return lax.map(one_round, sequence)
 
     def _interpolated(self, table: Array, points: Array) -> tuple[Array, Array]:
-        dim, spacing = len(points), self.domain.widths[:, None] / (self.side - 1)
+        dim = len(points)
+        spacing = self.domain.widths[:, None] / (self.side - 1)
         places = (points - self.nodes[:, :1]) / spacing
         firsts = jnp.clip(places.astype(jnp.int32) - 1, 0, self.side - 4)
         around = lax.GatherDimensionNumbers(tuple(range(1, dim + 1)), (), tuple(range(dim)))
@@ -94,7 +96,8 @@ class Table(Past):
 
 def _cubic(s: Array, a: Array, b: Array, c: Array, d: Array) -> tuple[Array, Array]:
     """The value and slope at `s` of the cubic through values at 0, 1, 2 and 3, in Newton's form."""
-    first, second = b - a, ((c - b) - (b - a)) / 2
+    first = b - a
+    second = ((c - b) - (b - a)) / 2
     third = (((d - c) - (c - b)) / 2 - second) / 3
     inner = second + (s - 2) * third
     outer = first + (s - 1) * inner

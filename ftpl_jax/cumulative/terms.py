@@ -12,7 +12,8 @@ from ftpl_jax._core.components import Component, PyTree, static
 from ftpl_jax.problems.losses import Features, Loss
 
 # An accelerator waits for the host after each block, which takes as long as millions of terms.
-_CPU_BLOCK, _ACCELERATOR_BLOCK = 64, 4096
+_CPU_BLOCK = 64
+_ACCELERATOR_BLOCK = 4096
 
 
 class Terms(Component):

@@ -79,12 +79,14 @@ def solve(
     checks.instance("y_domain", y_domain, Domain, "fj.Box(-1, 1)")
     if comparator is not None:
         checks.instance("comparator", comparator, Oracle, "fj.oracles.MultiStart(starts=256)")
-    rounds, root = checks.whole("rounds", rounds), root_key(key)
+    rounds = checks.whole("rounds", rounds)
+    root = root_key(key)
     x = Player.seated(Side(payoff, minimises=True), x_domain, y_domain, rounds, x_learner, root)
     y = Player.seated(Side(payoff, minimises=False), y_domain, x_domain, rounds, y_learner, root)
     run, paired, replies, total_gap = _best_match(x, y, comparator, root)
     against_y, against_x = (reply.beside(total_gap / 20) for reply in replies)
-    marks, proved = checkpoints(rounds), None
+    marks = checkpoints(rounds)
+    proved = None
     if "lower_bound" in against_y and "lower_bound" in against_x:
         proved = float(against_y["lower_bound"]) / rounds, -float(against_x["lower_bound"]) / rounds
     return Solution(

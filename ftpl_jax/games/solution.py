@@ -83,10 +83,12 @@ class Solution(display.Summarised):
 
     def plot_strategies(self, ax: "Axes | None" = None) -> "Axes":
         """Draw both mixed strategies: histograms on a line, and otherwise the first two coordinates."""
-        ax, both = plots.axes(ax), (self.x_strategy, self.y_strategy)
+        ax = plots.axes(ax)
+        both = (self.x_strategy, self.y_strategy)
         rows = [flattened(strategy.actions, batch_axes=1) for strategy in both]
         if all(points.shape[1] == 1 for points in rows):
-            shares, colours = [strategy.weights for strategy in both], plots.COLOURS[:2]
+            shares = [strategy.weights for strategy in both]
+            colours = plots.COLOURS[:2]
             lines = [points[:, 0] for points in rows]
             ax.hist(
                 lines,
@@ -103,7 +105,8 @@ class Solution(display.Summarised):
             for name, points, strategy, colour, marker in zip(
                 "xy", rows, both, plots.COLOURS, "os", strict=False
             ):
-                plane, areas = np.c_[points, np.zeros(len(points))], 4 + 2000 * strategy.weights
+                plane = np.c_[points, np.zeros(len(points))]
+                areas = 4 + 2000 * strategy.weights
                 ax.scatter(
                     plane[:, 0],
                     plane[:, 1],

@@ -19,7 +19,9 @@ from ftpl_jax.oracles.descent import finite_or_worst
 
 _POOL, _BASINS, _LINE_CELLS = 1024, 8, 64  # at the least effort
 _UNIFORM_SHARE = 0.2
-_PROPOSALS, _LINE_PROPOSALS, _LEAPS = 16, 3, 8
+_PROPOSALS = 16
+_LINE_PROPOSALS = 3
+_LEAPS = 8
 
 
 class Chain(NamedTuple):
@@ -56,7 +58,8 @@ class Chain(NamedTuple):
 
 def stepped(energy: Energy, basins: Basins, lines: Lines, number: Array, free: Array, key: Array) -> Array:
     """One step from the column `free`. It takes half of the lines, and `number` says which."""
-    (jump_key, line_key, glide_key), count = jax.random.split(key, 3), -(-len(lines.axes) // 2)
+    jump_key, line_key, glide_key = jax.random.split(key, 3)
+    count = -(-len(lines.axes) // 2)
 
     def along(turn: Array, free: Array) -> Array:
         line = (number * count + turn) % len(lines.axes)
@@ -72,14 +75,16 @@ def _resampled(energy: Energy, choices: Array, log_proposed: Array, key: Array) 
 
 
 def _slid(energy: Energy, lines: Lines, line: Array, free: Array, key: Array) -> Array:
-    axis, (place_key, choice_key) = lines.axes[line], jax.random.split(key)
+    axis = lines.axes[line]
+    place_key, choice_key = jax.random.split(key)
     places = jnp.append(free[axis], lines.sample(line, place_key, _LINE_PROPOSALS))
     choices = jnp.where(jnp.arange(len(free))[:, None] == axis, places, free)
     return _resampled(energy, choices, lines.log_density(line, places), choice_key)
 
 
 def _jumped(energy: Energy, basins: Basins, free: Array, key: Array) -> Array:
-    chart, (kind_key, uniform_key, basin_key, choice_key) = energy.chart, jax.random.split(key, 4)
+    chart = energy.chart
+    kind_key, uniform_key, basin_key, choice_key = jax.random.split(key, 4)
     fresh = jnp.where(
         jax.random.uniform(kind_key, (_PROPOSALS,)) < _UNIFORM_SHARE,
         chart.free(chart.domain.sample(uniform_key, _PROPOSALS)),

@@ -53,7 +53,8 @@ class _BallChart(Chart):
         return jnp.arctanh(jnp.minimum(length, 1 - _MARGIN)) / length * offsets
 
     def log_uniform(self, free: Array) -> Array:
-        dim, length = len(free), _lengths(free)
+        dim = len(free)
+        length = _lengths(free)
         log_volume = dim / 2 * math.log(math.pi) - math.lgamma(dim / 2 + 1)
         along_radius = 2 * (math.log(2) - jnp.logaddexp(length, -length))
         return along_radius + (dim - 1) * jnp.log(jnp.tanh(length) / length) - log_volume

@@ -69,7 +69,8 @@ class OGD(Rated):
         return past.domain.unflatten(state.point), None
 
     def update(self, state: DescentState, action: PyTree, round_loss: RoundLoss) -> DescentState:
-        point, rate = round_loss.loss.domain.flatten(action), self.next_rate(state.rate)
+        point = round_loss.loss.domain.flatten(action)
+        rate = self.next_rate(state.rate)
         moved = self._moved(state._replace(point=point), round_loss.gradient(point), round_loss, rate.eta)
         return moved._replace(rate=rate)
 
@@ -102,7 +103,9 @@ class OptimisticOGD(OGD):
     def _moved(
         self, state: DescentState, gradient: Array, round_loss: RoundLoss, next_eta: Array
     ) -> DescentState:
-        domain, hint, guessed = round_loss.loss.domain, gradient, None
+        domain = round_loss.loss.domain
+        hint = gradient
+        guessed = None
         if self.guess is not None:
             guessed = self.guess.update(state.guess, round_loss)
             hint = gradients_at(partial(self.guess.value, guessed), domain, state.point[:, None])[:, 0]

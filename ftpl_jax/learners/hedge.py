@@ -43,10 +43,8 @@ class _Weights(NamedTuple):
         logs = self.cells.log_volumes - eta * excess
         # A row and then a place in it: two short running sums in place of a long one.
         columns = math.gcd(len(excess), 1 << len(excess).bit_length() // 2)
-        weights, (row_key, column_key) = (
-            jnp.exp(logs - logs.max()).reshape(-1, columns),
-            jax.random.split(key),
-        )
+        weights = jnp.exp(logs - logs.max()).reshape(-1, columns)
+        row_key, column_key = jax.random.split(key)
         row = jax.random.choice(row_key, len(weights), p=weights.sum(1))
         return self.cells.points[:, row * columns + jax.random.choice(column_key, columns, p=weights[row])]
 
@@ -132,7 +130,8 @@ class Hedge(Rated):
 
     def init(self, setting: Setting, key: Array) -> tuple[Rate, _Weights | Array]:
         """The rate, and the weights of fixed points or else the chain's point."""
-        rate, cells = self.first_rate(setting), self.cells(setting.domain)
+        rate = self.first_rate(setting)
+        cells = self.cells(setting.domain)
         if cells is None:
             return rate, setting.domain.sample(key, 1)[:, 0]
         return rate, _Weights(cells, RunningSum.zeros(cells.points.shape[1:]))
@@ -144,7 +143,8 @@ class Hedge(Rated):
         return past.domain.unflatten(self.chain.draw(past, rate.eta, kept, key)), None
 
     def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> tuple[Rate, _Weights | Array]:
-        (rate, kept), loss = state, round_loss.loss
+        rate, kept = state
+        loss = round_loss.loss
         if isinstance(kept, _Weights):
             sums = kept.sums.add(one_round(loss, kept.cells.points, round_loss.z))
             return self.next_rate(rate), kept._replace(sums=sums)

@@ -76,7 +76,8 @@ class FTL(Leader):
         return round_loss.loss.domain.flatten(action)
 
     def act(self, state: Array, past: Past, key: Array) -> tuple[PyTree, LeaderInfo]:
-        leader, domain = self.search.solve_from(state, past, None, key), past.domain
+        leader = self.search.solve_from(state, past, None, key)
+        domain = past.domain
         point = jnp.where(past.rounds > 0, domain.flatten(leader.point), domain.middle)
         return domain.unflatten(point), LeaderInfo(jnp.zeros_like(point), leader.value)
 
@@ -129,7 +130,8 @@ class FTRL(Rated, Leader):
         return _RegularisedState(self.first_rate(setting), middle, jnp.zeros_like(middle))
 
     def act(self, state: _RegularisedState, past: Past, key: Array) -> tuple[PyTree, LeaderInfo]:
-        domain, zero = past.domain, jnp.zeros_like(state.last_point)
+        domain = past.domain
+        zero = jnp.zeros_like(state.last_point)
         if self._has_closed_form:
             action = domain.unflatten(domain.nearest(domain.middle - state.rate.eta * state.gradient_sum))
             return action, LeaderInfo(zero, self._extra(state, domain, action))

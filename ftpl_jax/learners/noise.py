@@ -62,7 +62,8 @@ class Noise(Component):
 class Exponential(Noise):
     """At rate eta, P(sigma >= s) = exp(-eta s): the noise of Suggala and Netrapalli (2020)."""
 
-    density, reach = 1.0, 1.0
+    density = 1.0
+    reach = 1.0
     mean = 1.0
 
     def quantile(self, levels: Array) -> Array:
@@ -78,7 +79,8 @@ class Exponential(Noise):
 class Uniform(Noise):
     """Uniform on [0, 1 / eta]: the noise of Kalai and Vempala (2005)."""
 
-    density, reach = 1.0, 1 / 2
+    density = 1.0
+    reach = 1 / 2
     mean = 1 / 2
 
     def quantile(self, levels: Array) -> Array:
@@ -94,7 +96,8 @@ class Uniform(Noise):
 class CentredUniform(Noise):
     """Uniform on an interval of length 1 / eta around 0. No law has a smaller bound."""
 
-    density, reach = 1.0, 1 / 8
+    density = 1.0
+    reach = 1 / 8
     mean = 0.0
 
     def quantile(self, levels: Array) -> Array:
@@ -111,7 +114,8 @@ class CentredUniform(Noise):
 class Laplace(Noise):
     """The density is proportional to exp(-eta |s|)."""
 
-    density, reach = 1 / 2, 1 / 2
+    density = 1 / 2
+    reach = 1 / 2
     mean = 0.0
 
     def quantile(self, levels: Array) -> Array:
@@ -128,7 +132,8 @@ class Laplace(Noise):
 class Logistic(Noise):
     """P(sigma <= s) = 1 / (1 + exp(-eta s))."""
 
-    density, reach = 1 / 4, math.log(2)
+    density = 1 / 4
+    reach = math.log(2)
     mean = 0.0
 
     def quantile(self, levels: Array) -> Array:

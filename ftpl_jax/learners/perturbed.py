@@ -91,7 +91,9 @@ class FTPL(Rated, Leader):
         return bool(vars(type(self)).get("independent_rounds", not changes_play(self)))
 
     def tuned_rate(self, setting: Setting, rounds: int) -> Any:
-        domain, noise, rounds = setting.domain, self.noise, min(rounds, self.restart or rounds)
+        domain = setting.domain
+        noise = self.noise
+        rounds = min(rounds, self.restart or rounds)
         if self.rule == "agh":
             return theory.agh_rate(rounds)
         assert setting.lipschitz is not None
@@ -123,10 +125,12 @@ class FTPL(Rated, Leader):
         return past if state.recent is None else state.recent
 
     def act(self, state: PerturbedState, past: Past, key: Array) -> tuple[PyTree, LeaderInfo]:
-        (noise_key, oracle_key), domain = jax.random.split(key), past.domain
+        noise_key, oracle_key = jax.random.split(key)
+        domain = past.domain
         kept = state.kept_noise
         draw = self.noise.sample(noise_key, self._draws(domain)) if kept is None else kept
-        sigma, objective = draw / state.rate.eta, self.followed(state, past)
+        sigma = draw / state.rate.eta
+        objective = self.followed(state, past)
         if isinstance(self.noise, Gumbel):
             members = jnp.asarray(domain.listed_actions, float)
             leader = Minimum.among(domain, members, objective.evaluate(members, "values")[0] - sigma)
@@ -135,7 +139,8 @@ class FTPL(Rated, Leader):
         return leader.point, LeaderInfo(sigma, leader.value)
 
     def update(self, state: PerturbedState, action: PyTree, round_loss: RoundLoss) -> PerturbedState:
-        rate, recent = self.next_rate(state.rate), state.recent
+        rate = self.next_rate(state.rate)
+        recent = state.recent
         if recent is not None:
             restarts = self._rounds_remembered(rate.t) == 0
             recent = lax.cond(restarts, History.cleared, lambda kept: kept.add(round_loss.z), recent)

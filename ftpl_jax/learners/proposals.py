@@ -20,7 +20,8 @@ from ftpl_jax.oracles.starts import cell_winners, most_promising
 from ftpl_jax.oracles.steps import Spectral
 from ftpl_jax.problems.domains import Box, Domain
 
-_DESCENT_STEPS, _WIDTH_STEPS = 24, 4
+_DESCENT_STEPS = 24
+_WIDTH_STEPS = 4
 _CELLS = 256  # so many that a basin which has lost the lead still wins one; else the chain sticks in it
 _STRETCHES = np.array([1, 1.4, 2.2])  # of a basin's widths, for tails heavier than a Gaussian's
 _FREE_BOUND = 16
@@ -53,7 +54,8 @@ class Energy(Objective):
 
     def candidates(self) -> tuple[Array, Array]:
         """The most promising of the losses' candidates, moved off the edge."""
-        domain, (pool, values) = self.chart.domain, self.losses.candidates()
+        domain = self.chart.domain
+        pool, values = self.losses.candidates()
         starts = most_promising(domain, *cell_winners(pool, values, None, _CELLS), self.starts)
         free = self.chart.free(0.98 * starts + 0.02 * domain.middle[:, None])
         return free, self.evaluate(free, "values")[0]
@@ -91,7 +93,8 @@ class Basins(NamedTuple):
 
     def log_density(self, free: Array) -> Array:
         squares = jnp.sum(((free[:, None] - self.centres[..., None]) / self.widths[..., None]) ** 2, 0)
-        stretches, peaks = _STRETCHES[:, None, None], self.log_shares - jnp.log(self.widths).sum(0)
+        stretches = _STRETCHES[:, None, None]
+        peaks = self.log_shares - jnp.log(self.widths).sum(0)
         logs = peaks[:, None] - squares / (2 * stretches**2) - len(free) * np.log(stretches * math.tau**0.5)
         return jax.nn.logsumexp(logs, (0, 1)) - math.log(len(_STRETCHES))
 
@@ -104,7 +107,8 @@ class Lines(NamedTuple):
 
     @classmethod
     def through(cls, point: Array, energy: Energy, cells: int) -> Lines:
-        dim, count = len(point), min(len(point), _MOST_AXES)
+        dim = len(point)
+        count = min(len(point), _MOST_AXES)
         axes = (count * energy.rounds + jnp.arange(count)) % dim
         places = jax.scipy.special.logit((jnp.arange(cells) + 0.5) / cells)
         on_axis = (jnp.arange(dim)[:, None] == axes)[..., None]
@@ -114,7 +118,8 @@ class Lines(NamedTuple):
         return cls(axes, shares / shares.sum(1, keepdims=True))
 
     def sample(self, line: Array, key: Array, count: int) -> Array:
-        (cell_key, place_key), cells = jax.random.split(key), self.shares.shape[1]
+        cell_key, place_key = jax.random.split(key)
+        cells = self.shares.shape[1]
         chosen = jax.random.choice(cell_key, cells, (count,), p=self.shares[line])
         return jax.scipy.special.logit((chosen + jax.random.uniform(place_key, (count,))) / cells)
 

@@ -100,7 +100,9 @@ class Rated(Learner):
         return Rate(first, first, jnp.int32(0))
 
     def next_rate(self, rate: Rate) -> Rate:
-        eta, first, t = rate.eta, rate.first, rate.t + 1
+        eta = rate.eta
+        first = rate.first
+        t = rate.t + 1
         if self.rule == "anytime":
             eta = first / jnp.sqrt(self._rounds_remembered(t) + 1.0).astype(first.dtype)
         elif self.rule == "schedule":

@@ -138,7 +138,9 @@ class BranchAndBound(Oracle):
 
     def bounded(self, tilted: Tilted, boxes: Boxes) -> tuple[Boxes, Probe, Array]:
         """The boxes with their bounds, a point of the domain for each, and the rounding there."""
-        objective, domain, (low, high, inherited) = tilted.objective, tilted.objective.domain, boxes
+        objective = tilted.objective
+        domain = tilted.objective.domain
+        low, high, inherited = boxes
         low, centres, high, outside = _cut(domain, low, high)
         claim = claim_of(self, domain)
         probe = tilted.probe(domain.project(centres), "values" if claim is None else "both")
@@ -146,13 +148,13 @@ class BranchAndBound(Oracle):
             anchors = probe.points  # a constant holds only inside the domain
             ranges, contradicted = _stated_ranges(claim.times(objective.weight), tilted, probe, low, high)
         else:
-            anchors, ranges, contradicted = centres, objective.ranges(low, centres, high), jnp.array(False)
+            anchors = centres
+            ranges = objective.ranges(low, centres, high)
+            contradicted = jnp.array(False)
 
         pull = arithmetic.point(-tilted.sigmas)
-        slopes, offsets = (
-            arithmetic.add(ranges.slopes, pull),
-            arithmetic.outward(low - anchors, high - anchors),
-        )
+        slopes = arithmetic.add(ranges.slopes, pull)
+        offsets = arithmetic.outward(low - anchors, high - anchors)
         base = _least_sum(ranges.base, arithmetic.multiply(pull, arithmetic.point(anchors)))
         # On the domain's edge the slope does not vanish at a minimum. The part of it that points outwards
         # is bounded over the domain, and only the rest over the box.
@@ -251,11 +253,10 @@ def _least_sum(first: Array, terms: Interval) -> Array:
 
 def halved(boxes: Boxes, widths: Any) -> Boxes:
     """Each box cut in two across its relatively longest side, in JAX or in NumPy."""
-    (low, high, bounds), xp = boxes, boxes.low.__array_namespace__()
+    low, high, bounds = boxes
+    xp = boxes.low.__array_namespace__()
     cut = xp.arange(len(low))[:, None] == ((high - low) / widths).argmax(0)
     middle = (low + high) / 2
-    lower, upper = (
-        Boxes(low, xp.where(cut, middle, high), bounds),
-        Boxes(xp.where(cut, middle, low), high, bounds),
-    )
+    lower = Boxes(low, xp.where(cut, middle, high), bounds)
+    upper = Boxes(xp.where(cut, middle, low), high, bounds)
     return jax.tree.map(lambda *halves: xp.hstack(halves), lower, upper)

@@ -13,7 +13,8 @@ from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.descent import tilt, where
 from ftpl_jax.oracles.multistart import MultiStart
 
-_RAYS, _BISECTIONS = 8, 16
+_RAYS = 8
+_BISECTIONS = 16
 
 
 class Degraded(Oracle):
@@ -44,11 +45,13 @@ class Degraded(Oracle):
 
     @jit
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
-        domain, (exact_key, ray_key) = objective.domain, jax.random.split(key)
+        domain = objective.domain
+        exact_key, ray_key = jax.random.split(key)
         best = self.exact.solve(objective, sigma, exact_key)
         tilted = tilt(objective, sigma)
         ceiling = best.value + self.alpha + self.beta * jnp.abs(tilted.sigmas).sum()
-        origin, targets = domain.flatten(best.point)[:, None], domain.sample(ray_key, _RAYS)
+        origin = domain.flatten(best.point)[:, None]
+        targets = domain.sample(ray_key, _RAYS)
 
         def bisect(halvings: Array, reached: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             fractions = jnp.minimum(reached[0] + 0.5**halvings, 1)

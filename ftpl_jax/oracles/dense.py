@@ -14,7 +14,8 @@ from ftpl_jax.oracles.steps import Pattern, VariableMetric
 
 STARTS = 4
 _SHARED_CELLS = 4096  # their winners do not depend on sigma, so seeds that share a sequence share that work
-_SMOOTH_CELLS, _ROUGH_CELLS = 64, 512
+_SMOOTH_CELLS = 64
+_ROUGH_CELLS = 512
 
 
 class DenseStart(Oracle):
@@ -47,7 +48,8 @@ class DenseStart(Oracle):
 
     @jit
     def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
-        domain, (pool, values) = objective.domain, objective.candidates()
+        domain = objective.domain
+        pool, values = objective.candidates()
         if len(values) > 2 * _SHARED_CELLS:
             pool, values = cell_winners(pool, values, None, _SHARED_CELLS)
         winners, scores = cell_winners(pool, values, sigma, _ROUGH_CELLS if self.rough else _SMOOTH_CELLS)
@@ -70,7 +72,8 @@ class DenseStart(Oracle):
             if self.rough:
                 rule = Pattern(0.01, 97 * number + objective.rounds)
                 points, values = descend(rule, objective, sigma, points, self.steps * domain.dim)
-            point, value = points[:, values.argmin()], values.min()
+            point = points[:, values.argmin()]
+            value = values.min()
             better = (value < carry[1][1] - rounding(value)) | (value == -jnp.inf)
             return last, where(better, (point, value), carry[1])
 

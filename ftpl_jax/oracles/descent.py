@@ -111,11 +111,13 @@ class WatchedRule(StepRule):
         return lax.scan(step, self._begin(tilted, starts), length=steps + 1)[1]
 
     def _begin(self, tilted: Tilted, starts: Array) -> _Descent:
-        worst, zero = jnp.full_like(starts[0], jnp.inf), jnp.zeros(starts.shape[1], jnp.int32)
+        worst = jnp.full_like(starts[0], jnp.inf)
+        zero = jnp.zeros(starts.shape[1], jnp.int32)
         return _Descent(zero[0], self.init(tilted, starts), starts, starts, worst, zero)
 
     def _step(self, tilted: Tilted, descent: _Descent) -> _Descent:
-        probe, running = tilted.probe(descent.trials), descent.idle < _PATIENCE
+        probe = tilted.probe(descent.trials)
+        running = descent.idle < _PATIENCE
         state, trials, negligible = self.advance(tilted, descent.state, probe)
         # Near a minimum gradients stay accurate when values are noise, so later points win ties.
         better = running & (probe.values - rounding(probe.values) <= descent.values)
@@ -134,7 +136,8 @@ def descend(
 
 @columnwise
 def _descend(shared: tuple[StepRule, Objective, Array], columns: tuple[Array, Array]) -> tuple[Array, Array]:
-    (rule, objective, steps), (sigmas, starts) = shared, columns
+    rule, objective, steps = shared
+    sigmas, starts = columns
     return rule.descend(Tilted(objective, sigmas), starts, steps)
 
 

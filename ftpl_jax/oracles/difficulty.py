@@ -23,7 +23,8 @@ from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.problem import Problem
 
 _SHARED_POOL = 2**18  # every chunk of seeds keeps its own sums
-_OWN_POOL, _OWN_ROUGH_POOL = {1: 2**10, 2: 2**10, 3: 2**12}, 2**13
+_OWN_POOL = {1: 2**10, 2: 2**10, 3: 2**12}
+_OWN_ROUGH_POOL = 2**13
 _CHECKING_POOL = 2**12
 
 

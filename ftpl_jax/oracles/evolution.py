@@ -30,8 +30,11 @@ def _cloud(
     objective: Objective, sigma: Array | None, start: Array, spread: ArrayLike, count: ArrayLike, key: Array
 ) -> tuple[Array, Array]:
     """The best point met in `count` generations from the vector `start`, and its value."""
-    domain, dim, tilted = objective.domain, len(start), tilt(objective, sigma)
-    learning_rate, identity = min(0.5, _PARENTS / (dim + 2) ** 2 * 1.5), jnp.eye(dim, dtype=start.dtype)
+    domain = objective.domain
+    dim = len(start)
+    tilted = tilt(objective, sigma)
+    learning_rate = min(0.5, _PARENTS / (dim + 2) ** 2 * 1.5)
+    identity = jnp.eye(dim, dtype=start.dtype)
 
     def generation(number: Array, carry: tuple[Array, Array, tuple[Array, Array]]) -> tuple:
         centre, shape, best = carry
@@ -101,7 +104,8 @@ class Evolving(Oracle):
         return self.solve_from(objective.domain.middle, objective, sigma, key)
 
     def solve_from(self, last: Array, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
-        domain, found = objective.domain, self.search.solve(objective, sigma, key)
+        domain = objective.domain
+        found = self.search.solve(objective, sigma, key)
         last_value = tilt(objective, sigma).probe(last[:, None], "values").values[0]
         best = jnp.where(last_value < found.value, last, domain.flatten(found.point))
         return Minimum.found(

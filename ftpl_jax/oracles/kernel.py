@@ -28,7 +28,8 @@ _MOST_ENTRIES = 2**20  # of the points in one call
 
 def tiling(dim: int, width: int | None = None) -> tuple[int, int]:
     """The columns in a tile and in a call. `width` asks for other tiles than those that suit the device."""
-    on_cpu, most = jax.default_backend() == "cpu", 1 << max(_MOST_ENTRIES // dim, 1).bit_length() - 1
+    on_cpu = jax.default_backend() == "cpu"
+    most = 1 << max(_MOST_ENTRIES // dim, 1).bit_length() - 1
     width = min(width or (_CPU_TILE if on_cpu else _ACCELERATOR_TILE), most)
     return width, min(width * (_CPU_TILES if on_cpu else 1), most)
 
@@ -65,11 +66,13 @@ class Kernel:
     """
 
     def __init__(self, domain: Domain, narrow: bool = False) -> None:
-        self.dim, self._real = domain.dim, checks.float_type()
+        self.dim = domain.dim
+        self._real = checks.float_type()
         self.middle, self.widths = np.asarray(_frame(domain))
         self._descent_width = NARROW if narrow else None
         self._descents: dict[type, Tiled] = {}
-        self._evaluate, self._score = Tiled(_evaluate, self.dim), Tiled(_score, self.dim)
+        self._evaluate = Tiled(_evaluate, self.dim)
+        self._score = Tiled(_score, self.dim)
 
     def descend(
         self, rule: StepRule, objective: Objective, sigmas: np.ndarray, starts: np.ndarray, steps: int

@@ -36,7 +36,8 @@ def least_point(
         candidates = candidates.joined(Candidates(spread, np.full_like(spread[0], -np.inf)))
     found = from_best(candidates, starts).descend(_STEPS * min(patience, 2)).found
     if kernel.dim > FEW_DIMENSIONS:
-        swept, idle = from_best(found, _SWEPT), 0
+        swept = from_best(found, _SWEPT)
+        idle = 0
         for _ in range(4 * patience):  # each sweep has other points on its lines
             before = swept.values
             after = swept.along_axes(rng, _SWEEP_STARTS, _STEPS).values

@@ -136,7 +136,8 @@ class MultiStart(Oracle):
         return default if self.optimizer is None else OptaxStep(self.optimizer)
 
     def _screened(self, objective: Objective, sigma: Array | None, rule: StepRule, number: Array) -> Array:
-        domain, cells = objective.domain, min(4 * self.starts, 64 + self.starts)
+        domain = objective.domain
+        cells = min(4 * self.starts, 64 + self.starts)
         pool, values = objective.candidates()
         # The first pass sees every candidate. The others share them out, so each finds new starts.
         share = jnp.arange(len(values)) % jnp.maximum(self.passes - 1, 1) == number - 1

@@ -24,7 +24,9 @@ from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.losses import OfAction
 from ftpl_jax.problems.problem import Problem
 
-_CANDIDATES, _STARTS, _PATIENCE = 16384, 2048, 10
+_CANDIDATES = 16384
+_STARTS = 2048
+_PATIENCE = 10
 _MOST_SLOPES = 16  # interval arithmetic traces the program again for each coordinate's slope
 _VAST = 100  # a side so many times the best point's size says little about the values near it
 
@@ -92,7 +94,8 @@ def trace(fn: Callable[[PyTree], Any], domain: Domain, oracle: MultiStart, *, ke
 
 @one_blas_thread()
 def _widely(objective: History, key: int) -> Minimum:
-    kernel, candidates = Kernel(objective.domain), Candidates(*jax.device_get(objective.candidates()))
+    kernel = Kernel(objective.domain)
+    candidates = Candidates(*jax.device_get(objective.candidates()))
     rng = np.random.default_rng(key)
     has_plateaus = 2 * len(np.unique(candidates.values)) < len(candidates.values)
     difficulty = {"rough": False, "jumps": has_plateaus}

@@ -26,7 +26,8 @@ _ROUNDINGS = 1.5  # a box is settled within so many times the rounding at its ce
 
 Spread = Callable[[Sequence[Callable[[Any], np.ndarray]]], Iterable[np.ndarray]]  # runs jobs on all cores
 # The most dimensions, and the most boxes times rounds, for one proof and for a proof in every seed.
-_ONCE, _PER_SEED = (4, 2**27), (1, 2**18)
+_ONCE = (4, 2**27)
+_PER_SEED = (1, 2**18)
 
 
 class Prover:
@@ -46,7 +47,10 @@ class Prover:
         sigma: np.ndarray | None = None,
         spread: Spread | None = None,
     ) -> None:
-        self._method, self._objective, self.point, self.value = method, objective, point, value
+        self._method = method
+        self._objective = objective
+        self.point = point
+        self.value = value
         self._sigma = np.zeros(len(point), checks.float_type()) if sigma is None else sigma
         self._spread = spread
         low, high = np.asarray(_corners(objective.domain))[..., None]
@@ -64,7 +68,8 @@ class Prover:
         It is NaN if a gradient or a secant contradicts a stated constant.
         """
         while self._spent < self._method.boxes and not np.isnan(self._settled):
-            bounds, most = self._open.bounds, _MOST_TILES * self._method.batch
+            bounds = self._open.bounds
+            most = _MOST_TILES * self._method.batch
             wide = np.flatnonzero(bounds < min(self.value - bracket, self._settled))
             if not wide.size:
                 break
@@ -77,10 +82,12 @@ class Prover:
             boxes = halved(boxes, self._widths)
         self._spent += len(boxes.bounds)
         found = self._bounds_of(np.vstack(boxes))
-        points, (values, bounds, roundings) = found[:-3], found[-3:]
+        points = found[:-3]
+        values, bounds, roundings = found[-3:]
         eps = np.finfo(values.dtype).eps
         if values.min() < self.value - 2 * eps * abs(values.min()):
-            self.point, self.value = points[:, values.argmin()], float(values.min())
+            self.point = points[:, values.argmin()]
+            self.value = float(values.min())
 
         low, high, _ = boxes
         near_zero = eps * np.minimum(self._widths, 1)  # floats go on far below this, to no purpose

@@ -34,7 +34,8 @@ class Roughness:
     """
 
     def __init__(self, sequence: SharedSequence) -> None:
-        self.sequence, domain = sequence, sequence.setting.domain
+        self.sequence = sequence
+        domain = sequence.setting.domain
         self._inner = np.asarray(jit(probe_points)(domain))
         starts, ends = _chord_ends(self._inner)
         if sequence.points.size:
@@ -66,7 +67,8 @@ class Roughness:
 
 def largest_range(sequence: SharedSequence) -> float:
     """The widest range of one round's loss, over a sample of rounds and points."""
-    domain, rounds = sequence.setting.domain, _sampled_rounds(sequence)
+    domain = sequence.setting.domain
+    rounds = _sampled_rounds(sequence)
     points = np.asarray(candidate_pool(domain, spread_points(domain.cube_dim, 2 * _ROUNDS)))
     if sequence.points.size:  # where a narrow well would be
         points = np.c_[points, nearest_points(domain, sequence.points[:, np.resize(rounds, _ROUNDS)])]
@@ -96,12 +98,14 @@ def _along(sequence: SharedSequence, starts: np.ndarray, ends: np.ndarray) -> tu
     """The greatest relative fourth difference on these chords, and a typical round's range on them."""
     if sequence.width < _CHORD_POINTS:  # in so many dimensions no search could use the answer
         return 0.0, math.inf
-    steps, rounds = np.linspace(0, 1, _CHORD_POINTS), _sampled_rounds(sequence)
+    steps = np.linspace(0, 1, _CHORD_POINTS)
+    rounds = _sampled_rounds(sequence)
     chords = [
         start[:, None] + steps * (end - start)[:, None] for start, end in zip(starts.T, ends.T, strict=True)
     ]
     losses = np.stack([sequence.losses(chord, rounds) for chord in chords], 1)  # [rounds, chords, points]
-    eps, finite = np.finfo(losses.dtype).eps, np.isfinite(losses).all(2, keepdims=True)
+    eps = np.finfo(losses.dtype).eps
+    finite = np.isfinite(losses).all(2, keepdims=True)
     losses = np.where(finite, losses, 0).astype(float)
     ranges = np.ptp(losses, axis=2)
     typical_range = float(ranges.max(1).mean())

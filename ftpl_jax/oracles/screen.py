@@ -43,11 +43,14 @@ class Screen:
     """The sum of a stretch of rounds' losses at `size` points, which are grouped in cells of neighbours."""
 
     def __init__(self, sequence: SharedSequence, size: int, cells: int, scramble: int) -> None:
-        domain, self._sequence = sequence.setting.domain, sequence
+        domain = sequence.setting.domain
+        self._sequence = sequence
         unit = spread_points(domain.cube_dim, size, scramble)
         self._points = _by_member(domain, unit, cells=min(cells, unit.shape[1] // 2))
         self._zeros = np.zeros(self._points.shape[::2], checks.float_type())
-        self._sums, self._first, self._end = self._zeros, 0, 0
+        self._sums = self._zeros
+        self._first = 0
+        self._end = 0
         entries = sum(leaf[0].size for leaf in jax.tree.leaves(sequence.rows))
         self._window = sequence.setting._with(
             rounds=int(np.clip(_MOST_WINDOW_ENTRIES // max(entries, 1), 1, _WINDOW))
@@ -60,7 +63,9 @@ class Screen:
         It costs least if `first` stays and `end` grows from call to call.
         """
         if first != self._first or end < self._end:
-            self._sums, self._first, self._end = self._zeros, first, first
+            self._sums = self._zeros
+            self._first = first
+            self._end = first
         while True:
             last = min(end, self._end + self._window.rounds)
             stretch = np.array([self._end, last], np.int32)

@@ -15,7 +15,8 @@ from ftpl_jax.oracles.steps import LARGEST_METRIC, Pattern, Spectral, VariableMe
 FEW_DIMENSIONS = 3  # up to here, a pool of points can cover the domain
 SAME_POINT = 1e-5  # a squared distance, in units of the domain's widths
 _LEADERS = 32
-_LINE_POINTS, _MOST_AXES = 32, 32
+_LINE_POINTS = 32
+_MOST_AXES = 32
 _LINE_BLOCK = 512  # points along each axis at once, over all draws, to bound the memory
 _MOST_SWEPT = 1024  # dimensions; in more, the lines fill gigabytes and try too few of the axes to matter
 _SCATTERED = 2048
@@ -45,7 +46,9 @@ class Search:
     """The best point so far for each column of `sigmas`, and its value of `objective(x) - <sigma, x>`."""
 
     def __init__(self, kernel: Kernel, objective: Objective, sigmas: np.ndarray) -> None:
-        self._kernel, self._objective, self.sigmas = kernel, objective, sigmas
+        self._kernel = kernel
+        self._objective = objective
+        self.sigmas = sigmas
         self.points = np.broadcast_to(kernel.middle, sigmas.shape)
         self.values = np.full(sigmas.shape[1], np.inf, sigmas.dtype)
         self._ends = self.points[None], self.values[None]
@@ -69,7 +72,8 @@ class Search:
 
     def starting_at(self, starts: Candidates) -> Self:
         """Put each sigma at its own column of `starts`."""
-        self.points, self.values = starts.points, starts.values - np.sum(self.sigmas * starts.points, 0)
+        self.points = starts.points
+        self.values = starts.values - np.sum(self.sigmas * starts.points, 0)
         return self
 
     def look_up(self, candidates: Candidates) -> Self:
@@ -90,7 +94,8 @@ class Search:
         """Descend from `[dim, count, sigmas]` starts."""
         self._ends = self._descents(self._descending, starts, steps)
         points, values = self._ends
-        best, draws = values.argmin(0), np.arange(values.shape[1])
+        best = values.argmin(0)
+        draws = np.arange(values.shape[1])
         self._keep(points[best, :, draws].T, values[best, draws])
         return self
 
@@ -116,7 +121,8 @@ class Search:
         excess = (scores - scores.min(1, keepdims=True)).min(0)
         rows, columns = self._distance_factors(candidates.points, candidates.points)
         columns *= flatness(1, excess)
-        flattest, leaders = (self._distance_factors(self.points, self.points)[0] @ columns).min(0), []
+        flattest = (self._distance_factors(self.points, self.points)[0] @ columns).min(0)
+        leaders = []
         for _ in range(_LEADERS):
             leaders.append(flattest.argmax())
             np.minimum(flattest, rows[leaders[-1]] @ columns, out=flattest)
@@ -133,7 +139,8 @@ class Search:
         if dim > _MOST_SWEPT:
             return self
         axes = rng.permutation(dim)[:_MOST_AXES]
-        across, before = self._across(axes, _LINE_POINTS, rng), self.points
+        across = self._across(axes, _LINE_POINTS, rng)
+        before = self.points
         dips = np.concatenate(
             [self._dips(block, axes, across, count) for block in _blocks(draws, _LINE_POINTS)], -1
         )
@@ -225,7 +232,8 @@ class Search:
 
         A line with no other basin gives the point itself.
         """
-        points, widths = self.points[:, block], self._kernel.widths[axes]
+        points = self.points[:, block]
+        widths = self._kernel.widths[axes]
         lines, values = self._lines(block, axes, across)
         padded = np.pad(values, ((0, 0), (0, 0), (1, 1)), constant_values=np.inf)
         is_dip = (values <= padded[..., :-2]) & (values <= padded[..., 2:])

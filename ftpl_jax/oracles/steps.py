@@ -24,7 +24,8 @@ _LONGEST_MOVE = 1e6  # before projection: long enough to carry weakly pulled coo
 _GROWTH = 4.0  # of the step, where the function shows no upward curvature
 _NEAR_ZERO = 64  # a point that is so many times smaller than the domain
 _DIRECTIONS = 1024
-_STRETCH, _SHRINK = 2.0, 0.5
+_STRETCH = 2.0
+_SHRINK = 0.5
 
 
 class _Secant(NamedTuple):
@@ -38,7 +39,8 @@ class _Secant(NamedTuple):
 
 def _secant(widths: Array, base: Probe, trial: Probe) -> _Secant:
     shift = trial.points - base.points
-    move, turn = shift / widths, (trial.gradients - base.gradients) * widths
+    move = shift / widths
+    turn = (trial.gradients - base.gradients) * widths
     slope = jnp.sum(base.gradients * shift, 0)
     parabola = -slope / (2 * (trial.values - base.values - slope))
     retreat = jnp.where(parabola > 0.1, jnp.minimum(parabola, 0.5), 0.1)
@@ -79,11 +81,13 @@ class Spectral(WatchedRule):
     def advance(
         self, tilted: Tilted, state: _SpectralState, probe: Probe
     ) -> tuple[_SpectralState, Array, Array]:
-        widths, first = safe_widths(tilted.objective.domain), jnp.isinf(state.base.values)
+        widths = safe_widths(tilted.objective.domain)
+        first = jnp.isinf(state.base.values)
         secant = _secant(widths, state.base, probe)
         accepted = probe.values <= state.ceiling + rounding(state.ceiling)
         base = where(accepted, probe, state.base)
-        slopes, curved = base.gradients * widths, secant.curvature > 0
+        slopes = base.gradients * widths
+        curved = secant.curvature > 0
 
         rate = jnp.where(curved, jnp.sum(secant.move**2, 0) / secant.curvature, _GROWTH * state.rate)
         rate = jnp.where(
@@ -115,14 +119,16 @@ class VariableMetric(WatchedRule):
 
     def advance(self, tilted: Tilted, state: _MetricState, probe: Probe) -> tuple[_MetricState, Array, Array]:
         domain = tilted.objective.domain
-        widths, first = safe_widths(domain), jnp.isinf(state.base.values)
+        widths = safe_widths(domain)
+        first = jnp.isinf(state.base.values)
         secant = _secant(widths, state.base, probe)
         accepted = probe.values <= state.base.values + rounding(state.base.values)
         base = where(accepted, probe, state.base)
 
         on_face = domain.face(base.points, base.gradients)
         slopes = on_face(base.gradients * widths)
-        move, turn = secant.move, on_face(secant.turn)
+        move = secant.move
+        turn = on_face(secant.turn)
         curvature = jnp.sum(move * turn, 0)
         curved = (curvature > 0) & ~first & jnp.isfinite(probe.values)
         ratio = turn / curvature
@@ -171,7 +177,8 @@ class Pattern(WatchedRule):
         self, tilted: Tilted, state: _PatternState, probe: Probe
     ) -> tuple[_PatternState, Array, Array]:
         domain = tilted.objective.domain
-        widths, accepted = safe_widths(domain), probe.values < state.base.values
+        widths = safe_widths(domain)
+        accepted = probe.values < state.base.values
         base = where(accepted, probe, state.base)
         last_move = jnp.sum(state.axes * state.direction, 1)
         change = jnp.where(accepted, _STRETCH, _SHRINK) - 1
@@ -208,13 +215,15 @@ class OptaxStep(WatchedRule):
         return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state)
 
     def advance(self, tilted: Tilted, state: PyTree, probe: Probe) -> tuple[PyTree, Array, Array]:
-        domain, optimizer = tilted.objective.domain, optax.with_extra_args_support(self.optimizer)
+        domain = tilted.objective.domain
+        optimizer = optax.with_extra_args_support(self.optimizer)
 
         def value_at(sigma: Array, action: PyTree) -> Array:
             return tilted.objective(action) - jnp.sum(sigma * domain.flatten(action))
 
         def update(state: PyTree, sigma: Array, at: Probe) -> tuple[PyTree, Array]:
-            action, gradient = domain.unflatten(at.points), domain.unflatten(at.gradients)
+            action = domain.unflatten(at.points)
+            gradient = domain.unflatten(at.gradients)
             step, state = optimizer.update(
                 gradient, state, action, value=at.values, grad=gradient, value_fn=partial(value_at, sigma)
             )

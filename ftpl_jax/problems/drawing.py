@@ -13,7 +13,9 @@ from ftpl_jax.runtime.streams import Streams
 
 def draw_sequence(problem: Problem, key: Array, seed: int | Array) -> PyTree:
     """The data that a seed meets. An adaptive adversary is shown uniformly random actions."""
-    adversary, domain, streams = problem.adversary, problem.domain, Streams(key, seed)
+    adversary = problem.adversary
+    domain = problem.domain
+    streams = Streams(key, seed)
 
     def step(state: PyTree, t: Array) -> tuple[PyTree, PyTree]:
         last_point = jnp.where(t == 0, domain.middle, domain.sample(streams.learner_act(t), 1)[:, 0])

@@ -20,7 +20,9 @@ class NonFiniteLossError(FloatingPointError, ValueError):
 
     def __init__(self, round: int, seed: int, place: str) -> None:
         super().__init__(round, seed, place)
-        self.round, self.seed, self.place = round, seed, place
+        self.round = round
+        self.seed = seed
+        self.place = place
 
     def __str__(self) -> str:
         return (
@@ -42,7 +44,9 @@ def raise_first_fault(
     faulty = np.flatnonzero(times.min(0) < rounds)
     if not faulty.size:
         return
-    seed, kind, t = first_seed + int(faulty[0]), times[:, faulty[0]].argmin(), int(times[:, faulty[0]].min())
+    seed = first_seed + int(faulty[0])
+    kind = times[:, faulty[0]].argmin()
+    t = int(times[:, faulty[0]].min())
     if kind == 0:
         raise ValueError(
             f"the learner's action is NaN or outside the domain in round {t + 1} of seed {seed}. An oracle "

@@ -32,7 +32,8 @@ class Features:
     features: Callable[..., Any]
 
     def __call__(self, action: PyTree, z: PyTree, *context: PyTree) -> Array:
-        theta, phi = jnp.asarray(self.coefficients(z, *context)), jnp.asarray(self.features(action, *context))
+        theta = jnp.asarray(self.coefficients(z, *context))
+        phi = jnp.asarray(self.features(action, *context))
         if theta.shape != phi.shape:
             raise ValueError(f"the coefficients have shape {theta.shape}, and the features {phi.shape}")
         return jnp.sum(theta * phi)

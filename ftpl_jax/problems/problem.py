@@ -82,7 +82,8 @@ class Problem(Component):
             raise
 
     def __repr__(self) -> str:
-        loss, domain = self.loss.function, self.domain
+        loss = self.loss.function
+        domain = self.domain
         return (
             f"Problem({getattr(loss, '__name__', type(loss).__name__)}, {type(domain).__name__} of dimension "
             f"{domain.dim}, {type(self.adversary).__name__}, rounds={self.rounds})"
@@ -168,7 +169,8 @@ def _unsteady(name: str, advice: str) -> ValueError:
 def _check_resolution(domain: Domain) -> None:
     """Refuse a domain so far from 0 that the precision in force has few numbers inside it."""
     checks.fits_precision("the domain", domain)
-    middle, widths = np.asarray(domain.middle), np.asarray(domain.widths)
+    middle = np.asarray(domain.middle)
+    widths = np.asarray(domain.widths)
     coarse = (widths > 0) & (widths < 1000 * np.spacing(np.abs(middle)))
     if coarse.any():
         raise ValueError(

@@ -74,8 +74,10 @@ def _losses(
     adversary: Adversary, setting: Setting, fault: int | Array, *, faults: tuple[int, ...]
 ) -> tuple[Array, Array] | None:
     """Each round's loss with `fault` spoiled and whether it occurred, or None if none of `faults` can."""
-    action, key = _action(setting.domain), jax.random.key(0)
-    loss, opening = partial(setting.loss, action), adversary.init(setting, None, key)
+    action = _action(setting.domain)
+    key = jax.random.key(0)
+    loss = partial(setting.loss, action)
+    opening = adversary.init(setting, None, key)
 
     def play(state: PyTree, t: Array) -> tuple[PyTree, Array]:
         state, z = adversary.step(state, action, t, jax.random.fold_in(key, t))

@@ -47,7 +47,8 @@ class Audit:
         """Of the pairs with gap <= alpha + beta |sigma|_1 in every sample, that with the least mean."""
         from scipy.optimize import linprog  # slow to import
 
-        missed, unit = self.gaps > 0, self.sigma_norms.mean()
+        missed = self.gaps > 0
+        unit = self.sigma_norms.mean()
         if not missed.any() or unit == 0:
             return self.worst_gap, 0.0
         rows = np.c_[np.ones(missed.sum()), self.sigma_norms[missed] / unit]
@@ -62,14 +63,17 @@ class Audit:
     def shift_within(self, rounds: float) -> Estimate:
         """The part of `shift` that arises in the stretches that begin within the first so many rounds."""
         chosen = np.cumsum(self.strides) - self.strides < rounds
-        shifts, strides = self.shifts[:, chosen], self.strides[chosen].astype(float)
-        seeds, means = len(shifts), shifts.mean(0)
+        shifts = self.shifts[:, chosen]
+        strides = self.strides[chosen].astype(float)
+        seeds = len(shifts)
+        means = shifts.mean(0)
         between_seeds = (shifts @ strides).var(ddof=1) / seeds
         # One round stands for its stretch. The square of its true mean bounds the variance that this adds.
         squared_means = (means**2 - shifts.var(0, ddof=1) / seeds).clip(min=0)
         between_rounds = (strides * (strides - 1)) @ squared_means
         unseen = 0 if self.unseen is None else self.unseen[chosen].sum()
-        mean, stderr = float(means @ strides), float(np.sqrt(between_seeds + between_rounds + unseen))
+        mean = float(means @ strides)
+        stderr = float(np.sqrt(between_seeds + between_rounds + unseen))
         half = float(stdtrit(seeds - 1, 0.975)) * stderr
         return Estimate(mean, stderr, mean - half, mean + half)
 

@@ -67,8 +67,11 @@ def _loss_range(settings: Mapping[str, Any]) -> float:
 
 class _Bounds:
     def __init__(self, settings: Mapping[str, Any], checkpoints: np.ndarray, lipschitz: float | None) -> None:
-        self.settings, self.checkpoints, self.analysis = settings, checkpoints, settings["analysed_as"]
-        self.dim, self.geometry = settings["dim"], settings["geometry"]
+        self.settings = settings
+        self.checkpoints = checkpoints
+        self.analysis = settings["analysed_as"]
+        self.dim = settings["dim"]
+        self.geometry = settings["geometry"]
         self.widths = np.broadcast_to(np.asarray(settings["widths"], float), self.dim)
         self.condition = settings.get("analysis_condition", "")
         given = lipschitz is not None
@@ -114,7 +117,9 @@ class _Bounds:
         return curves
 
     def _perturbed(self, gaps: np.ndarray, alpha: float, beta: float) -> Curves:
-        settings, eta, lipschitz = self.settings, self.settings["eta"], self.lipschitz
+        settings = self.settings
+        eta = self.settings["eta"]
+        lipschitz = self.lipschitz
         guess_errors = 2 * lipschitz if self.analysis == "OFTPL" else None
         derived = partial(
             theory.derived_bound,
@@ -143,7 +148,8 @@ class _Bounds:
         return curves
 
     def _hedge(self) -> Curves:
-        settings, eta = self.settings, self.settings["eta"]
+        settings = self.settings
+        eta = self.settings["eta"]
         loss_range = settings.get("loss_range") or self.lipschitz * settings["l1_diameter"]
         if "actions" in settings:
             finite = partial(

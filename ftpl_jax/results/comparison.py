@@ -46,8 +46,10 @@ class Comparison(Mapping[str, Result]):
 
         Under an adaptive adversary each learner meets its own sequence, so this is not a difference in loss.
         """
-        one, other = self[first], self[second]
-        a, b = one.oracle_bias(), other.oracle_bias()
+        one = self[first]
+        other = self[second]
+        a = one.oracle_bias()
+        b = other.oracle_bias()
         # The two audits share their random numbers, so their errors are added, not taken as independent.
         bias = Estimate(a.mean - b.mean, a.stderr + b.stderr, a.low - b.high, a.high - b.low)
         paired = _paired(one, other).allowing_for(bias)
@@ -145,5 +147,6 @@ def _paired(one: Result, other: Result) -> Estimate:
     )
     # Two sets of strata over different spans share noise in ways unknown, and so their errors are added.
     join = np.add if one.strata and other.strata else np.hypot
-    mean, half = x.mean - y.mean, float(join(x.half_width, y.half_width))
+    mean = x.mean - y.mean
+    half = float(join(x.half_width, y.half_width))
     return Estimate(mean, float(join(x.stderr, y.stderr)), mean - half, mean + half)

@@ -18,7 +18,8 @@ class Estimate(NamedTuple):
     @classmethod
     def of(cls, samples: np.ndarray) -> Estimate:
         """Student's interval along the first axis. With one sample it is infinite."""
-        count, mean = len(samples), samples.mean(0)
+        count = len(samples)
+        mean = samples.mean(0)
         stderr = samples.std(0, ddof=1) / np.sqrt(count) if count > 1 else np.full_like(mean, np.inf)
         half = stdtrit(max(count - 1, 1), 0.975) * stderr
         parts = (mean, stderr, mean - half, mean + half)
@@ -55,8 +56,10 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         if np.ndim(self.mean):
             return repr(self)
-        below, above = self.mean - self.low, self.high - self.mean
-        half, size = max(below, above), abs(self.mean)
+        below = self.mean - self.low
+        above = self.high - self.mean
+        half = max(below, above)
+        size = abs(self.mean)
         if not 0 < half < np.inf or not 1e-4 < size + half < 1e9:
             style = ".6g"
         else:  # enough digits to show the interval's width, and no more

@@ -20,7 +20,8 @@ def fit_exponent(horizons: Sequence[int], regrets: Sequence[Estimate]) -> Estima
         >>> print(fj.fit_exponent([100, 400, 1600], regrets))
         0.500 ± 0.014
     """
-    horizons, regrets = list(horizons), list(regrets)
+    horizons = list(horizons)
+    regrets = list(regrets)
     if len(horizons) != len(regrets):
         raise ValueError(f"there are {len(horizons)} horizons and {len(regrets)} regrets")
     if len(set(horizons)) < 2 or min(horizons) <= 0:
@@ -35,7 +36,8 @@ def fit_exponent(horizons: Sequence[int], regrets: Sequence[Estimate]) -> Estima
         )
 
     spread = np.log(horizons) - np.log(horizons).mean()
-    weights, freedom = spread / (spread @ spread), len(means) - 2
+    weights = spread / (spread @ spread)
+    freedom = len(means) - 2
     slope = weights @ np.log(means)
     residuals = np.log(means) - np.log(means).mean() - slope * spread
     misfit = np.sqrt(residuals @ residuals / max(freedom, 1) / (spread @ spread))

@@ -22,7 +22,8 @@ from ftpl_jax.cumulative.landscape import excess_on_grid, grid_lines
 
 _CELLS = {1: 40, 2: 24}  # a side, for counting actions
 _LARGEST_DOT = {1: 90, 2: 250}  # in square points
-_PANELS, _MOST_SEQUENCES = 3, 16
+_PANELS = 3
+_MOST_SEQUENCES = 16
 
 
 def plot_landscape(result: "Result", problem: Problem, ax: Any, at: Sequence[int] | None) -> Any:
@@ -56,7 +57,8 @@ def _sequences(result: "Result", problem: Problem, actions: np.ndarray) -> PyTre
 
 
 def _over_time(problem: Problem, sequences: PyTree, actions: np.ndarray, ax: "Axes") -> "Axes":
-    rounds, (line,) = problem.rounds, grid_lines(problem.domain)
+    rounds = problem.rounds
+    (line,) = grid_lines(problem.domain)
     marks = np.unique(np.linspace(0, rounds, 257).round().astype(int))
     excess, best = excess_on_grid(problem, sequences, marks)
     shading = _shade(ax, marks, line, excess.T, excess.max())
@@ -88,7 +90,8 @@ def _snapshots(
     panels = [plots.axes(panel) for panel in np.ravel(ax)]
     if len(panels) != len(wanted):
         raise ValueError(f"`at` lists {len(wanted)} rounds, and `ax` has {len(panels)} axes")
-    (across, up), (marks, order) = grid_lines(problem.domain), np.unique(wanted, return_inverse=True)
+    across, up = grid_lines(problem.domain)
+    marks, order = np.unique(wanted, return_inverse=True)
     excess, best = excess_on_grid(problem, sequences, marks)
     # Over t, so that one scale suits early and late rounds.
     excess = (excess / marks[:, None])[order].reshape(-1, len(up), len(across))

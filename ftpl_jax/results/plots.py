@@ -28,7 +28,8 @@ def regret_curves(
     """Draw each curve with its interval. `spread` holds a lone curve's 5% and 95% quantiles over seeds."""
     ax = axes(ax)
     for name, (checkpoints, curve) in curves.items():
-        scale, style = 1 / checkpoints if average else 1, marked_style(ax)
+        scale = 1 / checkpoints if average else 1
+        style = marked_style(ax)
         band = partial(ax.fill_between, checkpoints, color=style["color"], linewidth=0)
         ax.plot(checkpoints, scale * curve.mean, label=literal(name), **style)
         band(scale * curve.low, scale * curve.high, alpha=0.35)
@@ -79,7 +80,8 @@ def estimates_against(
     setting: str, series: Mapping[str, Sequence[tuple[Any, Estimate]]], ax: "Axes | None"
 ) -> "Axes":
     """Draw final regrets with their intervals against a setting's values."""
-    ax, every = axes(ax), [value for points in series.values() for value, _ in points]
+    ax = axes(ax)
+    every = [value for points in series.values() for value, _ in points]
     numeric = all(isinstance(value, Real) and not isinstance(value, bool) for value in every)
     for index, (name, points) in enumerate(series.items()):
         ordered = sorted(points, key=lambda point: point[0]) if numeric else points
@@ -124,7 +126,8 @@ def pareto(
     ax = axes(ax)
     ax.step(*zip(*front, strict=True), where="post", color="0.7", linewidth=1)
     for index, (label, point) in enumerate(points.items()):
-        marker, colour = _MARKERS[index % len(_MARKERS)], COLOURS[index % len(COLOURS)]
+        marker = _MARKERS[index % len(_MARKERS)]
+        colour = COLOURS[index % len(COLOURS)]
         ax.plot(*point, marker, color=colour, label=literal(label), clip_on=False)
     ax.set_yscale("symlog", linthresh=min((gap for _, gap in points.values() if gap > 0), default=1))
     ax.set(xscale="log", xlabel="seconds per solve", ylabel="mean gap")

@@ -9,7 +9,8 @@ from typing import Any
 
 from ftpl_jax._jax.fingerprints import digest
 
-MANIFEST, RESULTS = "study.json", "results"
+MANIFEST = "study.json"
+RESULTS = "results"
 CELL_FILE = re.compile(r"\d{4,5}-[\w.-]*-[0-9a-f]{8}\.nc")
 
 Identity = dict[str, str]  # a fingerprint for each part, by a name that messages use

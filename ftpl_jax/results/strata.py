@@ -52,7 +52,8 @@ class Strata:
         shape = np.maximum(self.replicates.shape, other.replicates.shape)
         a, b = (_padded(side.replicates, shape) for side in (self, other))
         counts = [np.sum(~np.isnan(side), -1) for side in (a, b)]
-        pairs, (per_a, per_b) = np.minimum(*counts), (1 / np.maximum(count, 1) for count in counts)
+        pairs = np.minimum(*counts)
+        per_a, per_b = (1 / np.maximum(count, 1) for count in counts)
         variances = pairs * _variances(a * per_a[..., None] - b * per_b[..., None])
         variances += (counts[0] - pairs) * per_a**2 * _variances(a) + (
             counts[1] - pairs
@@ -76,9 +77,12 @@ def _cumulated(
     means: np.ndarray, variances: np.ndarray, counts: np.ndarray, unseen: np.ndarray, allowance: np.ndarray
 ) -> Estimate:
     """Student's interval with Welch and Satterthwaite's degrees of freedom, widened by the allowance."""
-    variance, scale = np.cumsum(variances.sum(0) + unseen), max(variances.max(), unseen.max()) or 1
+    variance = np.cumsum(variances.sum(0) + unseen)
+    scale = max(variances.max(), unseen.max()) or 1
     doubt = np.cumsum(((variances / scale) ** 2 / np.maximum(counts - 1, 1)).sum(0))
     freedom = np.clip((variance / scale) ** 2 / np.maximum(doubt, 1e-300), 1, 1e6)
-    mean, stderr, allowed = np.cumsum(means), np.sqrt(variance), np.cumsum(allowance)
+    mean = np.cumsum(means)
+    stderr = np.sqrt(variance)
+    allowed = np.cumsum(allowance)
     half = stdtrit(freedom, 0.975) * stderr + allowed
     return Estimate(mean, stderr + allowed / ndtri(0.975), mean - half, mean + half)

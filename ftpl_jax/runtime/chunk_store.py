@@ -83,7 +83,9 @@ class ChunkStore:
 
     def _layout(self, work: Work) -> list[tuple[int, int]]:
         """The first row and size of each chunk of the request, using known chunks where there are any."""
-        known, layout, first = self.chunks.setdefault(work.stream, {}), [], 0
+        known = self.chunks.setdefault(work.stream, {})
+        layout = []
+        first = 0
         while first < work.rows:
             if first in known:
                 size = len(next(iter(known[first].values())))

@@ -41,7 +41,8 @@ class FolderStore(ChunkStore):
             if named := _CHUNK_FILE.fullmatch(name):
                 with suppress(ValueError):
                     self.chunks.setdefault(named[1], {})[int(named[2])] = unpack(content)
-        self.found, self.added = sum(map(len, self.chunks.values())), 0
+        self.found = sum(map(len, self.chunks.values()))
+        self.added = 0
         self._unsaved = False
 
     def decided(self, name: str, decide: Callable[[], Any]) -> Any:
@@ -60,7 +61,8 @@ class FolderStore(ChunkStore):
             self._unsaved = False
             team.share({})
         ours = chunks[jax.process_index() :: jax.process_count()]
-        storing, finished = [chunk._replace(job=partial(self._stored, chunk)) for chunk in ours], {}
+        storing = [chunk._replace(job=partial(self._stored, chunk)) for chunk in ours]
+        finished = {}
         with closing(super().computed(storing)) as results:
             for chunk, rows in results:
                 if jax.process_count() > 1:

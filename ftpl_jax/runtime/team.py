@@ -13,7 +13,8 @@ from ftpl_jax._core.files import pack, unpack
 
 Files = dict[str, bytes]
 
-_FAILED, _STOPPED = "!failed", "!stopped"
+_FAILED = "!failed"
+_STOPPED = "!stopped"
 _LEAST_BLOCK, _MOST_BLOCK = 2**12, 2**24  # bytes; few sizes, since each compiles
 _LONGEST_WAIT = 2_000_000  # seconds: 23 days, which is about the most milliseconds that 32 bits hold
 

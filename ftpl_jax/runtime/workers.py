@@ -14,7 +14,8 @@ import numpy as np
 from ftpl_jax._core.components import PyTree
 from ftpl_jax._jax.compiler import Compiled, compiled
 
-_CPU_CHUNK, _ACCELERATOR_CHUNK = 256, 16384
+_CPU_CHUNK = 256
+_ACCELERATOR_CHUNK = 16384
 _SEED = np.uint32(0)
 _WAKING_SECONDS = 0.1  # a signal that reaches another thread is handled only when the main one wakes
 _CACHE_BYTES = 2**20
@@ -34,7 +35,10 @@ class Batched:
         width: int,
         row: PyTree = _SEED,
     ) -> None:
-        self._function, self._arguments, self._row, self.width = function, arguments, row, width
+        self._function = function
+        self._arguments = arguments
+        self._row = row
+        self.width = width
         self._by_device: dict[Any, tuple[Compiled, PyTree]] = {}
         device = jax.local_devices()[0]
         while True:
@@ -50,7 +54,8 @@ class Batched:
         device = device or jax.local_devices()[0]
         if device not in self._by_device:
             self._by_device[device] = self._compile(device)
-        (chunk, arguments), count = self._by_device[device], len(jax.tree.leaves(rows)[0])
+        chunk, arguments = self._by_device[device]
+        count = len(jax.tree.leaves(rows)[0])
 
         def batch(first: int) -> PyTree:
             chosen = np.minimum(first + np.arange(self.width), count - 1)

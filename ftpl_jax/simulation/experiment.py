@@ -116,9 +116,11 @@ class Experiment:
 
     def _rounding(self, outcome: Outcome, best: Rows) -> np.ndarray:
         """A bound, at each checkpoint, on what rounding did to the learner's and the comparator's losses."""
-        rounding, sides = self.comparator.rounding, 1
+        rounding = self.comparator.rounding
+        sides = 1
         if self.comparator.shared is None:  # then the comparator is scored in float32 too
-            rounding, sides = Rounding(self.comparator.sequence), 2
+            rounding = Rounding(self.comparator.sequence)
+            sides = 2
             rounding.look_near(best["best_point"][0])
         bound = rounding.rescored_error if outcome.is_rescored else rounding.plain_error
         if outcome.is_rescored and "lower_bound" not in best:  # no bracket shows where the search stopped
@@ -129,7 +131,8 @@ class Experiment:
 
     def _settings(self, run: Run) -> dict[str, Any]:
         """What was fixed before play, and where it came from."""
-        learner, setting = run.learner, run.setting
+        learner = run.learner
+        setting = run.setting
         domain = setting.domain
         settings = {"learner": type(learner).__name__, **learner.describe(setting)}
         settings |= _stated_bounds(learner, setting)
@@ -193,7 +196,8 @@ def _last_places(sums: np.ndarray) -> np.ndarray:
 
 def _warn_of_width(result: Result, tolerance: float | None) -> None:
     """Say so if what more draws do not shrink is most of the interval, or keeps it above the tolerance."""
-    half_width, message = result.total_loss.half_width, None
+    half_width = result.total_loss.half_width
+    message = None
     if result.strata is None:
         bias = result.oracle_bias()
         misses = max(-bias.low, bias.high)

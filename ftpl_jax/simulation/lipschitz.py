@@ -45,7 +45,8 @@ def setting_for(problem: Problem, learner: Learner, root: Array) -> Setting:
         played = Batched(_played_rows, arguments, _PILOT_SEEDS)(np.arange(_PILOT_SEEDS, dtype=np.uint32))
         for seed in range(_PILOT_SEEDS):
             slopes = np.maximum(slopes, _steepest_gradient(problem, jax.tree.map(itemgetter(seed), played)))
-    estimate, widths = float(slopes.max()), np.asarray(problem.domain.widths)
+    estimate = float(slopes.max())
+    widths = np.asarray(problem.domain.widths)
     if estimate == 0:
         raise ValueError(
             "a rate from theory needs a Lipschitz constant, but every sampled gradient is zero or undefined; "
@@ -92,7 +93,8 @@ def _steepest_within(setting: Setting, sequence: PyTree, rounds: int) -> Array:
 
     def steeper(t: Array, slopes: Array) -> Array:
         z = round_data(sequence, t)
-        probes, point = spread, as_point(domain, z)
+        probes = spread
+        point = as_point(domain, z)
         if point is not None:  # a narrow well is steep only close to its data
             nearness = jnp.geomspace(1e-5, 1, inner.shape[1])
             probes = jnp.hstack(

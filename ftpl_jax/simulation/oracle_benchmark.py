@@ -106,13 +106,16 @@ def benchmark_oracles(
     """
     if not isinstance(oracles, Mapping) or not oracles:
         raise ValueError("oracles must be a dict of oracles by name, with at least one")
-    each, seeds = -(-checks.whole("solves", solves) // _STAGES), checks.whole("seeds", seeds)
+    each = -(-checks.whole("solves", solves) // _STAGES)
+    seeds = checks.whole("seeds", seeds)
     learners = {name: FTPL(eta, oracle=oracle) for name, oracle in oracles.items()}
     options = Options(seeds, key=key, audit=False)
     experiment = Experiment(problem, learners.values(), options)
     codes = [oracle_fingerprint(experiment.problem, oracle) for oracle in oracles.values()]
-    problem, root = experiment.problem._with_code("".join(codes)), experiment.key
-    setting, pasts = setting_for(problem, FTPL(eta), root), _stages(problem, History.empty(problem), root)
+    problem = experiment.problem._with_code("".join(codes))
+    root = experiment.key
+    setting = setting_for(problem, FTPL(eta), root)
+    pasts = _stages(problem, History.empty(problem), root)
     reference: Oracle = Exact()
     if not problem.domain.is_solved_exactly:
         stronger = [stronger_multistart(learner.search) for learner in learners.values()]

@@ -62,7 +62,8 @@ class Quadrature:
     """Sums for one sequence. `rates` has each round's eta."""
 
     def __init__(self, sequence: SharedSequence, rates: np.ndarray) -> None:
-        self._sequence, self._rates = sequence, np.asarray(rates, float)[: sequence.rounds]
+        self._sequence = sequence
+        self._rates = np.asarray(rates, float)[: sequence.rounds]
         self._firsts = np.r_[0, checkpoints(sequence.rounds)[:-1]]
 
     def over_points(self, points: np.ndarray) -> Integral:
@@ -74,13 +75,15 @@ class Quadrature:
         """Hedge on the continuum. Each replicate has a uniformly random point in every cell."""
         dim = self._sequence.setting.domain.cube_dim
         side = int(np.ceil((first_points * fineness / _REPLICATES) ** (1 / dim)))
-        corners, size = np.indices([side] * dim).reshape(dim, -1) / side, 1 / side
+        corners = np.indices([side] * dim).reshape(dim, -1) / side
+        size = 1 / side
         offsets = np.array([*product((0, 1), repeat=dim)]).T
         settled: list[_Sums] = []
         kept: list[Cells] = []
         whole = None
         while corners.size:
-            points, log_volume = self._points(corners, size, rng), dim * np.log(size)
+            points = self._points(corners, size, rng)
+            log_volume = dim * np.log(size)
             whole = whole or self._summed(points, log_volume)[0]
             sums, (shares, hopes) = self._summed(points, log_volume, whole)
             whole = _Sums.joined([*settled, sums])
@@ -97,7 +100,8 @@ class Quadrature:
 
     def _estimate(self, sums: _Sums, cells: Cells) -> Integral:
         pooled = np.sum(softmax(sums.log_weights, 1) * sums.means, 1)
-        losses, replicates = self._by_span(pooled), self._by_span(sums.means)
+        losses = self._by_span(pooled)
+        replicates = self._by_span(sums.means)
         sampling = stdtrit(_REPLICATES - 1, 0.975) * replicates.std(1, ddof=1) / np.sqrt(_REPLICATES)
         # A ratio of sums has a bias, which shows in how it changes with more points.
         bias = np.abs(losses - replicates.mean(1))
@@ -113,7 +117,8 @@ class Quadrature:
         """`[dim, replicates, cells]`. One net, shifted in each cell, so that the points span the cell."""
         net = qmc.Sobol(len(corners), scramble=False).random(_REPLICATES).T[..., None]
         unit = corners[:, None] + size * ((net + rng.random(corners.shape)[:, None]) % 1)
-        margin, domain = np.finfo(checks.float_type()).epsneg, self._sequence.setting.domain
+        margin = np.finfo(checks.float_type()).epsneg
+        domain = self._sequence.setting.domain
         unit = unit.clip(margin, 1 - margin).astype(checks.float_type())
         tiles = [_from_cube(domain, unit[..., tile]) for tile in _tiles(corners.shape[1], _TILE)]
         return np.concatenate(tiles, 2)[..., : corners.shape[1]]
@@ -122,12 +127,14 @@ class Quadrature:
         self, points: np.ndarray, log_volume: float, whole: _Sums | None = None
     ) -> tuple[_Sums, np.ndarray]:
         """Also the logarithm of each cell's greatest share of `whole` in any round: as seen, and at most."""
-        sequence, (dim, replicates, count) = self._sequence, points.shape
+        sequence = self._sequence
+        dim, replicates, count = points.shape
         width = min(_TILE, max(_MOST_ENTRIES // (dim * replicates), 1))
         # The cumulative loss at which one cell would have all of the weight.
         level = 0 if whole is None else (log_volume - np.median(whole.log_weights, 1)) / self._rates
         schedule = np.zeros((3, sequence.setting.rounds), checks.float_type())
-        schedule[0, : sequence.rounds], schedule[1, : sequence.rounds] = self._rates, level
+        schedule[0, : sequence.rounds] = self._rates
+        schedule[1, : sequence.rounds] = level
         schedule[2, : sequence.rounds] = level - schedule[1, : sequence.rounds].astype(float)
         program = tuned_jit(_tile_sums, jax.default_backend())
 
@@ -160,11 +167,14 @@ def _tile_sums(
     loss: Loss, sequence: PyTree, schedule: Array, points: Array, counts: Array
 ) -> tuple[Array, Array]:
     """The least sum, the weight relative to it and the mean loss, by round and replicate; and the shares."""
-    (rounds, live), shape = counts, points.shape[1:]
-    is_live, columns = jnp.arange(shape[1]) < live, points.reshape(len(points), -1)
+    rounds, live = counts
+    shape = points.shape[1:]
+    is_live = jnp.arange(shape[1]) < live
+    columns = points.reshape(len(points), -1)
 
     def step(t: Array, carry: tuple[RunningSum, Array, Array]) -> tuple[RunningSum, Array, Array]:
-        (sums, table, shares), (eta, level, level_residue) = carry, schedule[:, t]
+        sums, table, shares = carry
+        eta, level, level_residue = schedule[:, t]
         losses = one_round(loss, columns, round_data(sequence, t)).reshape(shape)
         # A point on a barrier at the edge has no weight. The comparator reports any other that is not finite.
         counted = is_live & jnp.isfinite(sums.total + losses)
@@ -174,7 +184,8 @@ def _tile_sums(
         weight = weights.sum(1)
         mean = jnp.where(counted, weights * losses, 0).sum(1) / jnp.where(weight > 0, weight, 1)
         heights = eta * (sums.total - level + (sums.residue - level_residue))
-        lowest, highest = heights.min(0), heights.max(0)
+        lowest = heights.min(0)
+        highest = heights.max(0)
         shares = jnp.fmax(shares, jnp.stack([-lowest, _OPTIMISM * (highest - lowest) - lowest]))
         return sums.add(losses), table.at[t].set(jnp.stack([least[:, 0], weight, mean])), shares
 

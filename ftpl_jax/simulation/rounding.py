@@ -19,7 +19,8 @@ from ftpl_jax.cumulative.summation import one_round
 from ftpl_jax.problems.losses import Loss
 from ftpl_jax.problems.rounds import checkpoints
 
-_NEIGHBOURS, _JITTER = 8, 1e-3
+_NEIGHBOURS = 8
+_JITTER = 1e-3
 _PLAUSIBLE = 16  # times the errors seen nearby. A greater change is the other side of a jump
 _FINER = 2.0**-24  # float64's last place beside float32's, times 32
 _MOST_ROUNDS, _MOST_POINTS, _MOST_ENTRIES = 1024, 16, 2**20  # in one call
@@ -36,8 +37,10 @@ class Rounding:
     """
 
     def __init__(self, sequence: SharedSequence) -> None:
-        self._sequence, self._marks = sequence, checkpoints(sequence.rounds)
-        dim, row = sequence.setting.domain.dim, sum(leaf[0].size for leaf in jax.tree.leaves(sequence.rows))
+        self._sequence = sequence
+        self._marks = checkpoints(sequence.rounds)
+        dim = sequence.setting.domain.dim
+        row = sum(leaf[0].size for leaf in jax.tree.leaves(sequence.rows))
         self._rounds = int(np.clip(_MOST_ENTRIES // (dim + row), 1, _MOST_ROUNDS))
         self._width = int(np.clip(_MOST_ENTRIES // dim, 1, _MOST_POINTS))
         self._promotes = can_promote()
@@ -54,12 +57,14 @@ class Rounding:
         moved = point[:, None] * (1 + _JITTER * np.c_[jitters, -jitters])
         inside = np.asarray(nearest_points(self._sequence.setting.domain, moved))
         sums, squares, swings, inner_swings = np.zeros((4, len(self._marks), _NEIGHBOURS))
-        largest_errors, largest_swing = np.zeros(_NEIGHBOURS), 0.0
+        largest_errors = np.zeros(_NEIGHBOURS)
+        largest_swing = 0.0
         for block in self._blocks():
             losses = self._sequence.losses(np.c_[moved, inside], block)
             above, below, plain, opposite = np.split(losses, 4, 1)
             precise = self._at_points(inside[:, :_NEIGHBOURS], block) if self._promotes else plain
-            errors, swing = _finite_difference(plain, precise), np.abs(_finite_difference(above, below)) / 2
+            errors = _finite_difference(plain, precise)
+            swing = np.abs(_finite_difference(above, below)) / 2
             sums += prefix_sums(errors, block, self._marks)
             squares += prefix_sums(errors**2, block, self._marks)
             swings += prefix_sums(swing, block, self._marks)

@@ -134,7 +134,8 @@ def combinations(
     """Every choice of one variant for each part in which the parts agree on the values that they share."""
     rows = [Variant({}, {})]
     for name, variants in parts.items():
-        earlier, rows = rows, []
+        earlier = rows
+        rows = []
         for swept, chosen in earlier:
             rows += [
                 Variant(swept | variant.swept, chosen | {name: variant.value})

@@ -24,9 +24,12 @@ from ftpl_jax.studies.findings import (
 )
 from ftpl_jax.studies.records import GameRecord, Record, ResultRecord
 
-_MOST_PANELS, _MOST_LINES, _MOST_BOUNDED = 6, 10, 6
+_MOST_PANELS = 6
+_MOST_LINES = 10
+_MOST_BOUNDED = 6
 _MOST_INSIDE, _LEGEND_CHARACTERS = 5, 84  # entries that fit among the curves, and a line that fits below them
-_WIDTH, _HEIGHT = 6.4, 4.0
+_WIDTH = 6.4
+_HEIGHT = 4.0
 
 
 def rendered(figure: Figure, form: str) -> bytes:
@@ -87,9 +90,11 @@ def bounds(records: Sequence[Record]) -> Iterator[Figure]:
 
 def distributions(records: Sequence[Record]) -> Iterator[Figure]:
     for title, group in _panels(records).items():
-        ax, shown = plots.axes(_axes()), _fewer(group)
+        ax = plots.axes(_axes())
+        shown = _fewer(group)
         for height, record in enumerate(shown):
-            levels, colour = record.outcome.quantiles(), plots.COLOURS[height % len(plots.COLOURS)]
+            levels = record.outcome.quantiles()
+            colour = plots.COLOURS[height % len(plots.COLOURS)]
             ax.hlines([height, height], levels[[0, 1]], levels[[4, 3]], colour, linewidths=[1.5, 9])
             ax.plot(levels[2], height, "o", color="white", markeredgecolor="black")
         ax.set_yticks(range(len(shown)), [_wrapped(_own_name(record), 28) for record in shown])

@@ -108,7 +108,8 @@ def timings(records: Sequence[Record]) -> Table:
 def gaps_in(folder: Folder) -> Table:
     """The cells that failed or are not finished."""
     assert folder.manifest is not None
-    failures, done = folder.manifest.failures, {record.stamp.name for record in folder.records}
+    failures = folder.manifest.failures
+    done = {record.stamp.name for record in folder.records}
     missing = [name for name in folder.manifest.cells if name in failures or name not in done]
     states = (f"failed: {failures[name]}" if name in failures else "not finished" for name in missing)
     return [("cell", "state"), *zip(missing, states, strict=True)]
@@ -116,7 +117,9 @@ def gaps_in(folder: Folder) -> Table:
 
 def in_text(folder: Folder) -> str:
     """What `ftpl-jax show` prints."""
-    records, tables, notes = folder.records, [], []
+    records = folder.records
+    tables = []
+    notes = []
     if records:
         tables.append(records[0].table(records))
     if records and isinstance(records[0], ResultRecord):

@@ -90,7 +90,8 @@ class Folder:
             names = (MANIFEST, *record_type.derived_files())
             refuse_to_replace((self.path / name for name in names), "was not written by a study")
         if dropped := _uncovered(self.records, stamps):
-            old, more = dropped[0].stamp, f" and {len(dropped) - 1} more" * (len(dropped) > 1)
+            old = dropped[0].stamp
+            more = f" and {len(dropped) - 1} more" * (len(dropped) > 1)
             new = next((stamp for stamp in stamps if stamp.name == old.name), None)
             raise ValueError(
                 f"{self.path} has results for {old.name!r}{more}, and {_difference(old, new)}; "

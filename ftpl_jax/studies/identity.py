@@ -29,7 +29,8 @@ class Identifier:
     """
 
     def __init__(self, occasion: str) -> None:
-        self._occasion, self._learner_code = occasion, LearnerCode()
+        self._occasion = occasion
+        self._learner_code = LearnerCode()
         self._problems: dict[tuple[Problem, Oracle | None], Identity] = {}
 
     def completed(self, parts: Identity, settings: Mapping[str, Any], cell_name: str) -> Identity:

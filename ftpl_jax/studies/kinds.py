@@ -28,7 +28,8 @@ DEFAULT_KINDS: dict[type | None, str] = {domains.Domain: "box", oracles.Oracle: 
 @cache
 def kinds_of(family: type) -> dict[str, Callable[..., Any]]:
     """The family's classes, and the functions that return one of them."""
-    module, kinds = FAMILIES[family], {}
+    module = FAMILIES[family]
+    kinds = {}
     for name in module.__all__:
         part = getattr(module, name)
         made = inspect.signature(part).return_annotation if inspect.isfunction(part) else part

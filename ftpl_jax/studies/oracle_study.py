@@ -27,7 +27,8 @@ _COLUMNS = (
     "low",
     "high",
 )
-_SUITE, _SUITE_RATE = ("engel", "facility", "ripples"), 0.3
+_SUITE = ("engel", "facility", "ripples")
+_SUITE_RATE = 0.3
 
 
 def run_oracle_study(
@@ -64,14 +65,16 @@ def _on_study(path: Path, progress: bool) -> tuple[str, OracleBenchmark]:
     cells = [cell for cell in plan.cells if isinstance(cell, SimulationCell)]
     if not cells:
         raise ValueError(f"{path} is a game, and oracles are benchmarked on a [problem]")
-    first, named = cells[0], {}
+    first = cells[0]
+    named = {}
     for cell in cells:
         if oracle := getattr(cell.learner, "oracle", None):
             own = {name: value for name, value in cell.swept.items() if name.split(".")[0] == "oracle"}
             named[cell_name(cell.label, own)] = oracle
     rates = [cell.learner.eta for cell in cells if isinstance(cell.learner, FTPL)]
     eta = next((rate for rate in rates if isinstance(rate, float)), None)
-    oracles, seeds = named or _standard_oracles(first.problem), first.options.least_seeds
+    oracles = named or _standard_oracles(first.problem)
+    seeds = first.options.least_seeds
     with first.in_precision():
         return path.stem, benchmark_oracles(
             first.problem, oracles, eta, seeds=seeds, key=first.options.key, progress=progress

@@ -92,10 +92,12 @@ def _cells(study: Study, expander: Expander) -> Iterator[Cell]:
 def _short_names(places: set[str], common: set[str], labels: Mapping[str, Any]) -> dict[str, str]:
     """Each swept place without its table's name, unless another setting would then have its name."""
     tables = [*sorted((f"learners.{label}." for label in labels), key=len, reverse=True), "sweep."]
-    names, taken = {}, set[tuple[str, str]]()
+    names = {}
+    taken = set[tuple[str, str]]()
     for place in sorted(places, key=lambda place: (place in common, "." in place, place)):
         table = next((table for table in [*tables, "problem.", "game."] if place.startswith(table)), "")
-        name, owner = place.removeprefix(table), "learners" if table.startswith("learners.") else table
+        name = place.removeprefix(table)
+        owner = "learners" if table.startswith("learners.") else table
         name = name if place.removesuffix(".kind") in places else name.removesuffix(".kind")
         clash = any(name == other and owner != others_owner for other, others_owner in taken)
         names[place] = (place if table else f"study.{place}") if clash else name
@@ -132,7 +134,8 @@ def _named(
         passed = {key: given.pop(key) for key in list(given) if key in own or key not in changes}
         return change(function(**passed) if callable(function) else function, **given)
 
-    rest, variants = {key: value for key, value in table.items() if key != "name"}, []
+    rest = {key: value for key, value in table.items() if key != "name"}
+    variants = []
     optional = {name: replace(argument, required=False) for name, argument in changes.items()}
     for swept, function in expander.choose(table["name"], catalogue, f"{place}.name"):
         with blame(f"{place}.name"):

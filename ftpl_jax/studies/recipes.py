@@ -54,7 +54,9 @@ class Expander:
     """`folder` is what paths are relative to, and `shared` is the study's [sweep] table."""
 
     def __init__(self, folder: Path, shared: Mapping[str, list[Any]]) -> None:
-        self._folder, self._shared, self._references = folder, shared, References(folder)
+        self._folder = folder
+        self._shared = shared
+        self._references = References(folder)
 
     def expand(self, value: Any, argument: Argument, place: str) -> list[Variant]:
         """Each thing that `value`, as the file has it, stands for."""

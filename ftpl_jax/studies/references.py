@@ -42,7 +42,8 @@ class References:
             if str(path.parent) not in sys.path:
                 sys.path.append(str(path.parent))  # so that it can import the files beside it
             module = types.ModuleType(f"study_{path.stem}")
-            module.__file__, sys.modules[module.__name__] = str(path), module
+            module.__file__ = str(path)
+            sys.modules[module.__name__] = module
             try:
                 # An import could take stale bytecode for a file that was edited within a second.
                 exec(compile(path.read_bytes(), path, "exec"), vars(module))

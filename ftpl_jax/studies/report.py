@@ -24,10 +24,8 @@ class Section(NamedTuple):
 def write_report(folder: Folder) -> Path:
     if not folder.has_report:
         refuse_to_replace([folder.path / REPORT], "is not a study's report", "move or rename it")
-    sections, records = (
-        [Section("Missing cells", "Run the study again to go on.", findings.gaps_in(folder))],
-        folder.records,
-    )
+    sections = [Section("Missing cells", "Run the study again to go on.", findings.gaps_in(folder))]
+    records = folder.records
     if records:
         sections += _SECTIONS[type(records[0])](records)
         explanation = "Of the run that finished each cell, with compilation and the shared comparator."

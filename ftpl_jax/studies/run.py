@@ -28,7 +28,9 @@ _SUMMARY_SECONDS = 10  # the summary is brought up to date at most this often
 def stamps_of(plan: Plan) -> tuple[list[Stamp], dict[str, str]]:
     """A stamp for each cell that can be traced, and why each of the others cannot."""
     occasion = team.share({"occasion": uuid4().hex.encode()})[0]["occasion"].decode()
-    identifier, stamps, failures = Identifier(occasion), [], {}
+    identifier = Identifier(occasion)
+    stamps = []
+    failures = {}
     for position, cell in enumerate(plan.cells, 1):
         try:
             stamps.append(cell.stamp(position, identifier))
@@ -81,11 +83,17 @@ class _Runner:
         folder: Folder | None,
         progress: bool,
     ) -> None:
-        self._plan, self._stamps, self._manifest, self._progress = plan, stamps, manifest, progress
-        self._out, self._folder, self._experiments = out, folder, Experiments(plan.cells)
+        self._plan = plan
+        self._stamps = stamps
+        self._manifest = manifest
+        self._progress = progress
+        self._out = out
+        self._folder = folder
+        self._experiments = Experiments(plan.cells)
 
     def run(self, missing: list[Stamp]) -> None:
-        folder, summarised = self._folder, time.monotonic()
+        folder = self._folder
+        summarised = time.monotonic()
         hidden = not self._progress or len(missing) < 2
         for stamp in tqdm(missing, "study", unit="cell", delay=2, leave=False, disable=hidden):
             try:

@@ -30,10 +30,12 @@ def point(value: Array | float) -> Interval:
 def outward(low: Array, high: Array, ulps: float = 2, scale: Array | float = 0.0) -> Interval:
     """Widen by `ulps` roundings of each end's size plus `scale`, and by what underflow can lose."""
     limits = jnp.finfo(low.dtype)
-    relative, absolute = ulps * float(limits.eps), 4 * float(limits.tiny)
+    relative = ulps * float(limits.eps)
+    absolute = 4 * float(limits.tiny)
     margin = relative * scale + absolute
     # An end that overflowed stands for a finite number.
-    low, high = jnp.minimum(low, limits.max), jnp.maximum(high, limits.min)
+    low = jnp.minimum(low, limits.max)
+    high = jnp.maximum(high, limits.min)
     return Interval(low - (relative * jnp.abs(low) + margin), high + (relative * jnp.abs(high) + margin))
 
 
@@ -46,12 +48,17 @@ def add(a: Interval, b: Interval) -> Interval:
 
 
 def multiply(a: Interval, b: Interval) -> Interval:
+    # A point needs only two of the four products, so it goes second.
     if a.low is a.high:
         a, b = b, a
-    ends = [a.low * b.low, a.high * b.low] + ([] if b.low is b.high else [a.low * b.high, a.high * b.high])
-    low = high = ends[0]
+    ends = [a.low * b.low, a.high * b.low]
+    if b.low is not b.high:
+        ends += [a.low * b.high, a.high * b.high]
+    low = ends[0]
+    high = ends[0]
     for end in ends[1:]:
-        low, high = jnp.minimum(low, end), jnp.maximum(high, end)
+        low = jnp.minimum(low, end)
+        high = jnp.maximum(high, end)
     return outward(low, high)
 
 
@@ -78,6 +85,7 @@ def at_least(a: Interval, floor: float) -> Interval:
 
 
 def rising(function: Callable[[Array], Array], a: Interval, scale: float = 0.0) -> Interval:
+    """The range of an increasing function."""
     return outward(function(a.low), function(a.high), _LIBRARY_ULPS, scale)
 
 
@@ -89,8 +97,10 @@ def log1p(a: Interval) -> Interval:
 def power(a: Interval, exponent: int) -> Interval:
     if exponent < 0:
         return reciprocal(power(a, -exponent))
-    if exponent <= 1:
-        return a if exponent else point(jnp.ones_like(a.low))
+    if exponent == 0:
+        return point(jnp.ones_like(a.low))
+    if exponent == 1:
+        return a
     base = a if exponent % 2 else absolute(a)
     return outward(base.low**exponent, base.high**exponent, exponent)
 
@@ -101,9 +111,14 @@ def wave(function: Callable[[Array], Array], peak: float, a: Interval) -> Interv
     slack = 8 * float(jnp.finfo(size.dtype).eps) * (1 + size)
 
     def misses(phase: float) -> Array:
-        turns = ((end - phase) / (2 * math.pi) for end in (a.low - slack, a.high + slack))
-        return jnp.ceil(next(turns)) > jnp.floor(next(turns))
+        """Whether the interval surely holds no point `phase + 2 pi k`."""
+        start = a.low - slack
+        stop = a.high + slack
+        first_turn = jnp.ceil((start - phase) / (2 * math.pi))
+        last_turn = jnp.floor((stop - phase) / (2 * math.pi))
+        return first_turn > last_turn
 
     ends = hull(point(function(a.low)), point(function(a.high)))
-    low, high = jnp.where(misses(peak + math.pi), ends.low, -1), jnp.where(misses(peak), ends.high, 1)
+    low = jnp.where(misses(peak + math.pi), ends.low, -1)
+    high = jnp.where(misses(peak), ends.high, 1)
     return outward(low, high, _LIBRARY_ULPS, 1.0)

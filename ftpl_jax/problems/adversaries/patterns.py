@@ -57,7 +57,8 @@ class Drifting(_Pattern):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        start, end = checks.numeric_array("start", self.start), checks.numeric_array("end", self.end)
+        start = checks.numeric_array("start", self.start)
+        end = checks.numeric_array("end", self.end)
         if start.shape != end.shape:
             raise ValueError(f"start has shape {start.shape}, and end {end.shape}")
         self._set(start=1.0 * start, end=1.0 * end, duration=checks.positive("duration", self.duration))

@@ -34,7 +34,8 @@ def _rounded_inwards(low: Any, high: Any) -> np.ndarray:
 
 def _summing_to_one(weights: Array) -> Array:
     """Multiples of the last place below 1 add up exactly. A search would gain from any sum above 1."""
-    step, is_large = jnp.finfo(weights.dtype).epsneg, weights >= _LEAST_ROUNDED
+    step = jnp.finfo(weights.dtype).epsneg
+    is_large = weights >= _LEAST_ROUNDED
     rounded = jnp.where(is_large, jnp.round(weights / step) * step, weights)
     is_largest = is_large & (jnp.arange(len(weights))[:, None] == weights.argmax(0))
     rounded += jnp.where(is_largest, 1 - rounded.sum(0), 0)

@@ -37,7 +37,9 @@ NEGLIGIBLE = 0.01  # of the regret
 _WIDTH = 4  # seeds in a batch
 _LEAST_SEEDS = 8
 _PILOT_SEEDS = range(2**31, 2**31 + _LEAST_SEEDS)  # no run reaches these numbers
-_LEAST_ROUNDS, _COUNTED_ROUNDS, _ROUGH_ROUNDS = 32, 128, 512
+_LEAST_ROUNDS = 32
+_COUNTED_ROUNDS = 128
+_ROUGH_ROUNDS = 512
 _BUDGET = 0.1  # of the run's evaluations
 _MOST_EFFORT = 2
 _LARGE_GAP, _MOST_LARGE_GAPS = 0.05, 0.02  # of the spread of a round's loss; of the solves
@@ -201,7 +203,8 @@ def measured_audit(
 
     If it is `counted` in the interval, that also stands for what the stronger search misses in turn.
     """
-    seeds, strides_squared = len(gaps), strides.astype(float) ** 2
+    seeds = len(gaps)
+    strides_squared = strides.astype(float) ** 2
     unseen = np.zeros(len(rounds))
     if rough and (spread := losses.std()) > 0 and gaps.any():
         # Across a jump a gap shifts the loss by much or not at all. Count one more round in which it did.

@@ -54,7 +54,8 @@ class Population(Learner):
 
     def init(self, setting: Setting, key: Array) -> _State:
         chain_key, particle_key, key = jax.random.split(key, 3)
-        domain, marks = setting.domain, jnp.asarray(checkpoints(setting.rounds))
+        domain = setting.domain
+        marks = jnp.asarray(checkpoints(setting.rounds))
         return _State(
             self.learner.first_rate(setting),
             domain.sample(chain_key, SIZE).T,
@@ -74,7 +75,8 @@ class Population(Learner):
         shift = jnp.where(state.rate.t < state.marks, jnp.mean(losses[:SIZE] - losses[SIZE:]), 0)
         key, chain_key, particle_key = jax.random.split(state.key, 3)
         rate = self.learner.next_rate(state.rate)
-        past, wider_past = state.past.add(round_loss.z), state.wider_past.add(round_loss.z)
+        past = state.past.add(round_loss.z)
+        wider_past = state.wider_past.add(round_loss.z)
         draw = partial(self.learner.chain.draw, past, rate.eta)
         chains = jax.vmap(draw)(state.chains, jax.random.split(chain_key, SIZE))
         rates = state.rate.eta, rate.eta
@@ -85,7 +87,8 @@ class Population(Learner):
         self, particles: Array, past: History, latest: RoundLoss, old_eta: Array, eta: Array, key: Array
     ) -> Array:
         """From the last round's density to the next one's. `past` already has the `latest` loss."""
-        steps, (energy, basins, lines) = self.learner.chain.steps, self._stronger.fitted(past, eta)
+        steps = self.learner.chain.steps
+        energy, basins, lines = self._stronger.fitted(past, eta)
 
         def part_way(share: Array) -> Energy:
             rate = old_eta + share * (eta - old_eta)

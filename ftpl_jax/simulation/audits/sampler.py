@@ -28,7 +28,8 @@ from ftpl_jax.simulation.quadrature import Quadrature, first_points, fixed_point
 from ftpl_jax.simulation.run import Outcome, Run
 
 _FIRST_SEED = 2**31  # no run reaches these numbers
-_GRID_REPLICATES, _CHAIN_REPLICATES = 8, 16
+_GRID_REPLICATES = 8
+_CHAIN_REPLICATES = 16
 _MOST_EFFORT = 2
 _CHANCE = 0.005  # that each test finds a lag where there is none
 _SLIGHT = 2e-3  # of the regret
@@ -88,7 +89,8 @@ class _SamplerAudit(NamedTuple):
 
     def _measured(self, learner: Hedge, replicates: int) -> tuple[np.ndarray, float]:
         """The shifts as `[replicates, checkpoints]`, and the size of the regret."""
-        problem, on_grid = self.problem, learner.has_grid(self.problem.domain)
+        problem = self.problem
+        on_grid = learner.has_grid(self.problem.domain)
         player = learner if on_grid else population.Population(learner)
         arguments = problem, player, self.setting, History.empty(problem, candidates=2), self.key
         # A population fills a CPU's vectors by itself.
@@ -131,8 +133,10 @@ def lag(shifts: np.ndarray) -> np.ndarray:
 
     Shifts of both signs can cancel in the total by luck, so each span's is tested and counted too.
     """
-    freedom, spans = len(shifts) - 1, Estimate.of(np.diff(shifts, prepend=0))
-    total, scale = Estimate.of(shifts), np.where(spans.stderr > 0, spans.stderr, np.inf)
+    freedom = len(shifts) - 1
+    spans = Estimate.of(np.diff(shifts, prepend=0))
+    total = Estimate.of(shifts)
+    scale = np.where(spans.stderr > 0, spans.stderr, np.inf)
     scores = ndtri(stdtr(freedom, -np.abs(spans.mean) / scale))
     has_drifted = abs(total.mean[-1]) > stdtrit(freedom, 1 - _CHANCE / 2) * total.stderr[-1]
     if not has_drifted and chdtrc(len(scores), np.sum(scores**2)) > _CHANCE:

@@ -20,7 +20,8 @@ from ftpl_jax.problems.setting import Setting
 
 _SEARCH = MultiStart(starts=16, steps=24, polish=200, warm=True)
 _CANDIDATES = 512  # of each kind: spread over the domain, and best in one round
-_COARSE_CUTS, _FINE_CUTS = 12, 48
+_COARSE_CUTS = 12
+_FINE_CUTS = 48
 _MOST_REPLAYED = 2**23  # rounds times the square of the cuts
 _NATURAL_CUTS = 12
 _VARIED_BUDGETS = 8
@@ -54,7 +55,8 @@ def least_changing(
         sequence: One seed's data, with the rounds in front.
         cuts: The pool starts with the best action between each two of so many evenly spaced rounds.
     """
-    domain, rounds = setting.domain, setting.rounds
+    domain = setting.domain
+    rounds = setting.rounds
     levels = min(len(budgets), rounds)  # T - 1 changes are all that anyone can use
     own_points, own_losses = _each_round(setting, key, sequence)
     empty = History.empty(setting, _CANDIDATES)
@@ -106,7 +108,8 @@ def _search(domain: Domain) -> Oracle:
 
 
 def _each_round(setting: Setting, key: Array, sequence: PyTree) -> tuple[Array, Array]:
-    empty, domain = History.empty(setting._with(rounds=1), _CANDIDATES), setting.domain
+    empty = History.empty(setting._with(rounds=1), _CANDIDATES)
+    domain = setting.domain
 
     def best(z: PyTree) -> tuple[Array, Array]:
         found = _search(domain).solve(empty.add(z), None, key)
@@ -135,7 +138,8 @@ def _runs(path: Array) -> Array:
 def _neighbours(paths: Array, stride: Array, rounds: int) -> Array:
     """The segments with their ends moved. A segment's own best action would hold its ends in place."""
     moved = (paths.reshape(-1, 1, 3) + stride * _NUDGES).reshape(-1, 3)
-    first, end = moved[:, :1], moved[:, 1:2]
+    first = moved[:, :1]
+    end = moved[:, 1:2]
     return jnp.where((first >= 0) & (first < end) & (end <= rounds), moved, 0)
 
 
@@ -152,7 +156,8 @@ def _searched(
         return past.add(jax.tree.map(lambda leaf: leaf[t], sequence))
 
     def search(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        (first, end, column), (finds, losses) = segments[number], carry
+        first, end, column = segments[number]
+        finds, losses = carry
         found = _search(empty.domain).solve_from(
             pool[:, column], lax.fori_loop(first, end, replay, empty), None, key
         )
@@ -169,7 +174,8 @@ def _best_segments(setting: Setting, sequence: PyTree, pool: Array, levels: int)
         carry: tuple[Array, Array], inputs: tuple[Array, PyTree]
     ) -> tuple[tuple[Array, Array], PyTree]:
         # These are of the best path with so many changes that ends on each column.
-        (costs, firsts), (t, z) = carry, inputs
+        costs, firsts = carry
+        t, z = inputs
         by_changing = jnp.concatenate([jnp.full(1, jnp.inf), costs[:-1].min(1)])[:, None]
         firsts = jnp.where(by_changing < costs, t, firsts)
         costs = jnp.minimum(costs, by_changing) + finite_or_worst(one_round(setting.loss, pool, z))
@@ -177,7 +183,8 @@ def _best_segments(setting: Setting, sequence: PyTree, pool: Array, levels: int)
         # Small numbers keep their digits.
         return (costs - costs[-1].min(), firsts), (firsts[jnp.arange(levels), columns], columns)
 
-    shape, numbers = (levels, pool.shape[1]), jnp.arange(setting.rounds, dtype=jnp.int32)
+    shape = (levels, pool.shape[1])
+    numbers = jnp.arange(setting.rounds, dtype=jnp.int32)
     start = jnp.zeros(shape), jnp.zeros(shape, jnp.int32)
     _, (firsts, columns) = lax.scan(forward, start, (numbers, sequence))
 

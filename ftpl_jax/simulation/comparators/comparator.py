@@ -62,7 +62,8 @@ class Comparator:
         switches: int | None = None,
     ) -> None:
         self._problem = problem = problem._with_code(oracle_fingerprint(problem, oracle))
-        self._key, self._budgets = key, None if switches is None else switch_budgets(switches, problem.rounds)
+        self._key = key
+        self._budgets = None if switches is None else switch_budgets(switches, problem.rounds)
         rivals = _oracles_of(learners)
         self._rivals = rivals
         self._given = oracle
@@ -73,7 +74,9 @@ class Comparator:
             self._default = SharedComparator(
                 self.roughness, 8 * strong.starts * strong.passes, problem.lipschitz
             )
-            self.search, self.proof, self.shared = str(self._default), self._default.proof, self._default.rows
+            self.search = str(self._default)
+            self.proof = self._default.proof
+            self.shared = self._default.rows
         else:
             self._prepare_scan(rivals, oracle)
         if problem.adversary.one_sequence:
@@ -101,7 +104,8 @@ class Comparator:
 
     @cached_property
     def difficulty(self) -> Difficulty:
-        problem, shared = self._problem, self._problem.adversary.one_sequence
+        problem = self._problem
+        shared = self._problem.adversary.one_sequence
         if problem.domain.is_solved_exactly:
             return Difficulty(problem.domain, problem.rounds, False, shared)
         starts = round_leaders(self.roughness) if shared else None
@@ -159,7 +163,8 @@ class Comparator:
         )
 
     def _prepare_scan(self, rivals: list[Oracle], given: Oracle | None) -> None:
-        problem, one_sequence = self._problem, self._problem.adversary.one_sequence
+        problem = self._problem
+        one_sequence = self._problem.adversary.one_sequence
         dim = problem.domain.dim
         final, earlier = (given, given) if given else _default_searches(self.difficulty, rivals)
         # A pool per seed is dear. Two dimensions need no more, and in many no pool is dense.
@@ -178,7 +183,8 @@ class Comparator:
         self._arguments = (empty, earlier, final, prover, pilot_key(self._key))
 
     def _finish_shared(self) -> None:
-        compiled, rows = partial(tuned_jit, platform=jax.default_backend()), self.sequence.rows
+        compiled = partial(tuned_jit, platform=jax.default_backend())
+        rows = self.sequence.rows
         if self.shared is None:
             found = jax.device_get(compiled(hindsight)(*self._arguments, rows))
             self.shared = as_rows(self._problem.domain, found) | {"points": found.points.T}
@@ -212,7 +218,8 @@ class Comparator:
         return self._batched(least_changing, self._changing)
 
     def _batched(self, function: Callable[..., PyTree], arguments: tuple[Any, ...]) -> Batched:
-        rounds, shapes = self._problem.rounds, self._problem.z_shapes
+        rounds = self._problem.rounds
+        shapes = self._problem.z_shapes
         row = jax.tree.map(lambda z: jax.ShapeDtypeStruct((rounds, *z.shape), z.dtype), shapes)
         width = _CPU_WIDTH if jax.default_backend() == "cpu" else _ACCELERATOR_WIDTH
         return Batched(function, arguments, width, row)
@@ -243,7 +250,8 @@ def _default_searches(difficulty: Difficulty, rivals: list[Oracle]) -> tuple[Ora
     strong = _strongest(map(stronger_multistart, [MultiStart(), *rivals]))
     starts = strong.starts * strong.passes
     final = MultiStart(16, 2 * strong.steps, 5 * strong.polish, passes=starts // 16)
-    earlier, count = final._with(passes=-(-starts // 128)), generations(difficulty.domain.dim)
+    earlier = final._with(passes=-(-starts // 128))
+    count = generations(difficulty.domain.dim)
     if difficulty.evolves:  # a prefix's cloud goes on from the last prefix's best point
         return Evolving(final, WIDE, count, clouds=4), Evolving(earlier, NARROW, count // 6, clouds=1)
     return final, earlier

@@ -17,24 +17,28 @@ from ftpl_jax.runtime.workers import in_parallel
 _MOST_ROUNDS = 512
 _MOST_BOXES, _MOST_TERMS = 2**14, 2**20  # for one round: boxes, and boxes times past rounds
 # Of a round's range. Among cells that tie, a slight tilt picks the one that exponential noise favours.
-_TILT, _BRACKET = 0.1, 1e-3
+_TILT = 0.1
+_BRACKET = 1e-3
 _JOBS = 4
 
 
 def round_leaders(roughness: Roughness) -> np.ndarray | None:
     """Column t is found from the rounds before t alone, so a learner may start from it in round t."""
-    sequence, scale = roughness.sequence, roughness.typical_range or 1.0
+    sequence = roughness.sequence
+    scale = roughness.typical_range or 1.0
     # On a line, the pool and the past data leave no room for a sliver.
     if not roughness.jumps or not 1 < sequence.setting.domain.dim <= FEW_DIMENSIONS:
         return None
     if (method := affordable_proof(sequence.empty_history(), sequence.rounds).prover) is None:
         return None
-    kernel, extend = Kernel(sequence.setting.domain), Repeated(extended)
+    kernel = Kernel(sequence.setting.domain)
+    extend = Repeated(extended)
     sigma = (_TILT * scale / kernel.widths[:, 0]).astype(kernel.widths.dtype)
     points = np.tile(kernel.middle, min(sequence.rounds, _MOST_ROUNDS))
 
     def fill(rounds: range, device: Any) -> None:
-        past, point = sequence.empty_history(), kernel.middle[:, 0]
+        past = sequence.empty_history()
+        point = kernel.middle[:, 0]
         with jax.default_device(device):
             for t in rounds:
                 past = extend(past, sequence.padded, np.int32(t))

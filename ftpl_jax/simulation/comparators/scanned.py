@@ -48,7 +48,8 @@ def hindsight(
     key: Array,
     sequence: PyTree,
 ) -> Hindsight:
-    loss, rounds = empty.terms.source, len(jax.tree.leaves(sequence)[0])
+    loss = empty.terms.source
+    rounds = len(jax.tree.leaves(sequence)[0])
     marks = checkpoints(rounds)
 
     def data(t: Array) -> PyTree:

@@ -27,12 +27,14 @@ from ftpl_jax.runtime.workers import in_parallel
 _CELLS = 1024
 _SPARSE_POOL = 2**14
 _STARTS = 256  # at each earlier checkpoint
-_DATA_POINTS, _ROUGH_DATA_POINTS = 256, 2048
+_DATA_POINTS = 256
+_ROUGH_DATA_POINTS = 2048
 _LONG_LINE = 1024  # rounds; from here a smooth line's few starts are worth a program of their own
 _FINAL_PATIENCE = 5
 # Before play the proof only looks for other basins. This is of the spread of a sum of the rounds.
 _FIRST_BRACKET = 1e-2
-_NARROWING, _MOST_STAGES = 2, 24
+_NARROWING = 2
+_MOST_STAGES = 24
 _NEW_BASIN = 0.05  # of a round's range: no polishing gains so much
 _BRACKET_SHARE = 0.2  # of the half-width of the rest of the interval
 _JOBS = 4
@@ -48,9 +50,12 @@ class SharedComparator:
     """
 
     def __init__(self, roughness: Roughness, starts: int, lipschitz: float | None) -> None:
-        self._roughness, self._sequence, self._starts = roughness, roughness.sequence, starts
+        self._roughness = roughness
+        self._sequence = roughness.sequence
+        self._starts = starts
         self._marks = checkpoints(self._sequence.rounds)
-        self._empty, self._extended = self._sequence.empty_history(), Repeated(extended)
+        self._empty = self._sequence.empty_history()
+        self._extended = Repeated(extended)
         method, self.proof = affordable_proof(
             self._empty, self._sequence.rounds, lipschitz, lambda: self._sequence
         )
@@ -59,10 +64,8 @@ class SharedComparator:
         self._points = self._searched()
         self.rows = self._scored(self._points)
         roughness.look_near(self.rows["best_point"])
-        self._prover, self._aim = (
-            None,
-            _FIRST_BRACKET * roughness.local_range * math.sqrt(self._sequence.rounds),
-        )
+        self._prover = None
+        self._aim = _FIRST_BRACKET * roughness.local_range * math.sqrt(self._sequence.rounds)
         if method:
             found = self.rows["best_point"], self.rows["best_losses"][-1]
             whole = self._extended(self._empty, self._sequence.padded, np.int32(self._sequence.rounds))
@@ -122,7 +125,8 @@ class SharedComparator:
         return NARROW if self._is_long_line else self._starts
 
     def _searched(self) -> np.ndarray:
-        sequence, rough = self._sequence, self._roughness.rough
+        sequence = self._sequence
+        rough = self._roughness.rough
         screen = Screen(sequence, self._pool_size, max(_CELLS, self._starts), scramble=0)
         no_noise = np.zeros(self._dim, checks.float_type())
         screened = [screen.winners(0, mark, no_noise) for mark in self._marks]
@@ -132,20 +136,20 @@ class SharedComparator:
         kernel = Kernel(sequence.setting.domain, narrow=self._is_long_line)
 
         def search(past: History, mark: int, winners: Candidates) -> np.ndarray:
-            rng, is_last = np.random.default_rng(mark), mark == sequence.rounds
+            rng = np.random.default_rng(mark)
+            is_last = mark == sequence.rounds
             data = sequence.past_points(0, mark, _ROUGH_DATA_POINTS if rough else _DATA_POINTS, rng)
             best = winners.points[:, np.argsort(winners.values, kind="stable")]
             starts = self._final_starts if is_last else min(self._final_starts, _STARTS)
             tried = np.hstack([best[:, : max(starts, _STARTS)], data])
-            candidates, patience = (
-                Candidates(*kernel.evaluate(past, tried)),
-                _FINAL_PATIENCE if is_last else 1,
-            )
+            candidates = Candidates(*kernel.evaluate(past, tried))
+            patience = _FINAL_PATIENCE if is_last else 1
             difficulty = {"rough": rough, "jumps": self._roughness.jumps}
             return least_point(kernel, past, candidates, rng, starts=starts, patience=patience, **difficulty)
 
         def search_along(places: list[int], device: Any) -> list[np.ndarray]:
-            past, points = self._empty, []
+            past = self._empty
+            points = []
             with jax.default_device(device):
                 for place in places:
                     past = self._extended(past, sequence.padded, np.int32(self._marks[place]))
@@ -170,7 +174,8 @@ class SharedComparator:
 
         Each is scored on every prefix: what one checkpoint's search missed, another's may have found.
         """
-        rounds, sums = self._sequence.rounds, np.zeros((len(self._marks), points.shape[1]))
+        rounds = self._sequence.rounds
+        sums = np.zeros((len(self._marks), points.shape[1]))
         for first in range(0, rounds, _BLOCK):
             block = np.arange(first, min(first + _BLOCK, rounds))
             sums += prefix_sums(self._sequence.losses(points, block), block, self._marks)

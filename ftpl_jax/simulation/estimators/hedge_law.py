@@ -21,7 +21,8 @@ _FINENESSES = (1, 8, 64)
 
 
 def why_not_hedge_law(run: Run) -> str | None:
-    learner, domain = run.learner, run.problem.domain
+    learner = run.learner
+    domain = run.problem.domain
     assert isinstance(learner, Hedge)
     cells_can_cover = learner.is_discrete(domain) or domain.cube_dim <= (3 if isinstance(domain, Box) else 2)
     if run.problem.adversary.one_sequence and learner.keeps_density and cells_can_cover:
@@ -34,7 +35,9 @@ def why_not_hedge_law(run: Run) -> str | None:
 
 def by_hedge_law(run: Run) -> Outcome:
     """Refines until the error is within the tolerance. The seeds then draw from the cells."""
-    learner, domain, tolerance = run.learner, run.problem.domain, run.tolerance_left
+    learner = run.learner
+    domain = run.problem.domain
+    tolerance = run.tolerance_left
     assert isinstance(learner, Hedge)
 
     def compute(fineness: int, first: int, count: int, device: Any) -> Rows:

@@ -73,7 +73,8 @@ def _by_envelope(run: Run, coarsest: int) -> Outcome:
     """Refines until the error is within the tolerance, or within the interval that the seeds alone give."""
     seeds = run.options.least_seeds
     for factor in _REFINEMENTS:
-        side, levels = (coarsest - 1) * int(factor**0.5) + 1, noise_levels(_INTERVALS * factor)
+        side = (coarsest - 1) * int(factor**0.5) + 1
+        levels = noise_levels(_INTERVALS * factor)
         spans = Spans(run, Table.empty(run.problem.loss, side=side))
         play = partial(_play, run, spans, Repeated(play_span), levels)
         tiles = -(-seeds // TILE)
@@ -82,7 +83,8 @@ def _by_envelope(run: Run, coarsest: int) -> Outcome:
         )
         fine, coarse, size = np.stack([span["means"][0].sum(0, dtype=np.float64) for span in rows], 1)
         # Halving the resolution about quadruples the error, so the change is thrice the error left.
-        error, rounding = np.abs(fine - coarse), 4 * np.finfo(checks.float_type()).eps * size
+        error = np.abs(fine - coarse)
+        rounding = 4 * np.finfo(checks.float_type()).eps * size
         losses = sampled_seeds(rows, seeds)
         wanted = run.tolerance_left or Estimate.of(losses[:, -1]).half_width
         if error.sum() <= max(wanted - rounding.sum(), rounding.sum()):
@@ -162,7 +164,8 @@ def play_span(
     shared_play: SharedPlay, stage: Stage, end: Array, first: Array, count: Array, levels: Array, key: Array
 ) -> dict[str, Array]:
     """The span's expected loss, the same at half the resolution, and the losses of sampled draws."""
-    draws, key = shared_play.learner.noise.quantile(levels)[None], draw_key(key, 0)
+    draws = shared_play.learner.noise.quantile(levels)[None]
+    key = draw_key(key, 0)
 
     def law(stage: Stage, table: Table, round_loss: RoundLoss, refined: bool) -> _Law:
         objective = shared_play.followed(stage._replace(past=table))
@@ -173,9 +176,11 @@ def play_span(
     def visit(
         carry: tuple[RunningSum, _Tally], stage: Stage, round_loss: RoundLoss
     ) -> tuple[RunningSum, _Tally]:
-        table, t = stage.past, stage.t
+        table = stage.past
+        t = stage.t
         assert isinstance(table, Table)
-        fine, coarse = law(stage, table, round_loss, True), law(stage, table.thinned(), round_loss, False)
+        fine = law(stage, table, round_loss, True)
+        coarse = law(stage, table.thinned(), round_loss, False)
         means = carry[0].add(jnp.stack([fine.mean, coarse.mean, jnp.abs(fine.losses).max()]))
         return means, carry[1].plus(
             t, first, count, lambda numbers: fine.sample(as_levels(random_words(key, t, numbers)))
@@ -199,7 +204,8 @@ def _envelope(objective: Objective, nodes: Array, sigmas: Array, refined: bool) 
     values, (slopes,) = objective.evaluate(nodes[None])
     bends = jnp.asarray(jnp.gradient(slopes)) / spacing
     flexes = 1 / jnp.maximum(bends, 1e6 * jnp.finfo(bends.dtype).tiny ** 0.5)
-    lows, highs = jnp.maximum(nodes[0] - nodes, -spacing / 2), jnp.minimum(nodes[-1] - nodes, spacing / 2)
+    lows = jnp.maximum(nodes[0] - nodes, -spacing / 2)
+    highs = jnp.minimum(nodes[-1] - nodes, spacing / 2)
 
     def touched(sigmas: Array) -> Array:
         # Each node stands for the least value of its parabola within half a step, which settles near ties.
@@ -208,8 +214,10 @@ def _envelope(objective: Objective, nodes: Array, sigmas: Array, refined: bool) 
         least = (values - values.min())[:, None] + moves * (bends[:, None] * moves / 2 - pulls)
         cells = least_rows(least - sigmas * (nodes - nodes[0])[:, None])[0]
 
-        points, slope = nodes[cells], slopes[cells]
-        low, high = jnp.maximum(points - spacing, nodes[0]), jnp.minimum(points + spacing, nodes[-1])
+        points = nodes[cells]
+        slope = slopes[cells]
+        low = jnp.maximum(points - spacing, nodes[0])
+        high = jnp.minimum(points + spacing, nodes[-1])
         for _ in range(2):  # Newton's steps
             points = jnp.clip(points + (sigmas - slope) * flexes[cells], low, high)
             heights, (slope,) = objective.evaluate(points[None])
@@ -217,7 +225,8 @@ def _envelope(objective: Objective, nodes: Array, sigmas: Array, refined: bool) 
 
     def changes(vertices: Array) -> Array:
         # Between close vertices a secant is mostly rounding, and the midpoint is right to second order.
-        (gaps, rises), sigmas = jnp.diff(vertices[:2]), vertices[2]
+        gaps, rises = jnp.diff(vertices[:2])
+        sigmas = vertices[2]
         secants = jnp.where(gaps > spacing, rises / gaps, (sigmas[1:] + sigmas[:-1]) / 2)
         return jnp.clip(secants, sigmas[:-1], sigmas[1:])
 

@@ -25,7 +25,8 @@ from ftpl_jax.simulation.measuring import MeasureSet
 from ftpl_jax.simulation.play import Play, play
 from ftpl_jax.simulation.run import Outcome, Run
 
-_FIRST_PATHS, _MOST_PATHS = 32, 256
+_FIRST_PATHS = 32
+_MOST_PATHS = 256
 _STABLE = 1e-3  # of the regret
 # A number that ends in so many zero bits is taken to be exact, as 0, a bound of 1 or a step of 0.25 is.
 _EXACT_BITS = 10
@@ -76,7 +77,8 @@ class _Nudged(Wrapper):
 
 def is_deterministic(run: Run) -> bool:
     """Whether the program of a play makes no use of the seed."""
-    problem, learner = run.problem, run.learner
+    problem = run.problem
+    learner = run.learner
     draws_data = not (problem.adversary.one_sequence or problem.adversary.adaptive)
     if draws_data or isinstance(innermost(learner), FTPL | Hedge):
         return False
@@ -98,7 +100,8 @@ def is_deterministic(run: Run) -> bool:
 
 def by_paths(run: Run) -> Outcome:
     """Every seed is path 0. The margins span the other paths."""
-    problem, comparator = run.problem, run.comparator
+    problem = run.problem
+    comparator = run.comparator
     past = run.learner.empty_past(problem.setting)
     arguments = problem, run.learner, run.setting, past, run.key, run.measures
     batched = cache(partial(Batched, _nudged_play, arguments, _FIRST_PATHS))

@@ -56,7 +56,9 @@ def with_enough_effort(run: Run) -> Learner:
 
 
 def by_seeds(run: Run, stream: str = "seeds") -> Outcome:
-    problem, options, comparator = run.problem, run.options, run.comparator
+    problem = run.problem
+    options = run.options
+    comparator = run.comparator
     seeds = options.least_seeds if options.tolerance is None else max(options.least_seeds, _LEAST_TO_STOP)
     past = run.learner.empty_past(problem.setting)
     rereads_own_past = isinstance(innermost(run.learner), Leader) and not problem.adversary.one_sequence
@@ -143,4 +145,5 @@ def _reduced(
     )
 
 
-_recorded, _unrecorded = partial(_reduced, True), partial(_reduced, False)
+_recorded = partial(_reduced, True)
+_unrecorded = partial(_reduced, False)

@@ -65,7 +65,8 @@ class OnDemand[Value]:
     """A sequence whose items are made in order, by whichever thread first needs them."""
 
     def __init__(self, items: Iterator[Value]) -> None:
-        self._items, self._lock = items, Lock()
+        self._items = items
+        self._lock = Lock()
         self._made: list[Value] = []
         self._fault: BaseException | None = None
 
@@ -93,11 +94,13 @@ class Spans:
 
     def __init__(self, run: Run, past: Past) -> None:
         assert isinstance(run.learner, FTPL)
-        sequence, self._restart = run.comparator.sequence, run.learner.restart
+        sequence = run.comparator.sequence
+        self._restart = run.learner.restart
         self.ends = checkpoints(run.problem.rounds)
         self.firsts = np.r_[0, self.ends[:-1]]
         self.shared_play = _placed(SharedPlay(run.learner, sequence.setting, sequence.padded))
-        self._kernel, self._arrive = Kernel(run.problem.domain), Repeated(SharedPlay.arrive)
+        self._kernel = Kernel(run.problem.domain)
+        self._arrive = Repeated(SharedPlay.arrive)
         self.opening = _placed(Stage.first(run.learner, run.setting, past, run.key))
 
         def stages(stage: Stage) -> Iterator[Stage]:
@@ -120,7 +123,8 @@ class Spans:
 
     def sample(self, span: int, count: int, rng: np.random.Generator) -> Sample:
         """Up to `count` of the span's rounds."""
-        first, end = self.firsts[span], self.ends[span]
+        first = self.firsts[span]
+        end = self.ends[span]
         edges = np.linspace(first, end, min(count, end - first) + 1).round().astype(int)
         return Sample(rng.integers(edges[:-1], edges[1:]), np.diff(edges))
 
@@ -182,7 +186,8 @@ class SharedPlay(Component):
 
 def why_rounds_depend(run: Run) -> str | None:
     """Why the rounds cannot be visited on their own, if they cannot."""
-    problem, learner = run.problem, run.learner
+    problem = run.problem
+    learner = run.learner
     if not problem.adversary.one_sequence:
         return "needs one sequence that all seeds share"
     if not isinstance(learner, FTPL) or not learner.has_independent_rounds:

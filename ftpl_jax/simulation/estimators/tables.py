@@ -28,7 +28,8 @@ def table_side(run: Run) -> int | None:
 
 
 def _coarsest_side(run: Run) -> int | None:
-    problem, domain = run.problem, run.problem.domain
+    problem = run.problem
+    domain = run.problem.domain
     assert isinstance(run.learner, FTPL)
     if run.learner.oracle is not None or domain.is_solved_exactly:
         return None
@@ -36,12 +37,14 @@ def _coarsest_side(run: Run) -> int | None:
         return None
     if domain.dim > 1 and (isinstance(problem.loss.function, Features) or run.comparator.difficulty.rough):
         return None
-    worst, last = 0.0, 0
+    worst = 0.0
+    last = 0
     for side in _SIDES.get(domain.dim, ()):
         pays = domain.dim == 1 or side**domain.dim + 12288 * 4**domain.dim <= 1024 * problem.rounds
         # The error falls no faster than the fourth power of the spacing.
         if pays and worst * (last / side) ** 4 <= 2:
-            worst, last = _misfit(run, Table.empty(problem.loss, side=side)), side
+            worst = _misfit(run, Table.empty(problem.loss, side=side))
+            last = side
             if worst <= 1:
                 return side
     return None
@@ -51,7 +54,8 @@ def _misfit(run: Run, table: Table) -> float:
     """The worst error in any one round's loss, as a multiple of what is allowed."""
     assert run.comparator.shared is not None
     # The comparator's proof finds wells that every grid would miss.
-    suspects, sequence = run.comparator.shared["best_point"][:, None], run.comparator.sequence
+    suspects = run.comparator.shared["best_point"][:, None]
+    sequence = run.comparator.sequence
     misfit = Repeated(Table.misfit)
 
     def block(numbers: np.ndarray, device: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -16,10 +16,13 @@ from ftpl_jax.simulation.estimators.spans import OnDemand, Sample, Spans, Visit
 from ftpl_jax.simulation.run import Run
 
 # A miss can belong to a whole round, since all its draws share the past. So many rounds get few draws each.
-_DENSE_DRAWS, _SPARSE_DRAWS = 64, 8
+_DENSE_DRAWS = 64
+_SPARSE_DRAWS = 8
 _TILE = 256  # descents in one stage
-_STEPS, _POLISH = 24, 48
-_DATA_POINTS, _FINE_LINE = 256, 512
+_STEPS = 24
+_POLISH = 48
+_DATA_POINTS = 256
+_FINE_LINE = 512
 _SCRAMBLE = 100  # unlike any atlas's
 _SWEPT_SHARE = 0.5  # of the gaps; where only sweeps find as much, the ladder needs them too
 
@@ -38,8 +41,12 @@ class SearchAudit:
     def __init__(
         self, run: Run, exact: Spans, draws: Draws, ladder: SearchLevels, samples: Sequence[Sample]
     ) -> None:
-        self._run, self._exact, self._draws, self._samples = run, exact, draws, samples
-        self._levels, self._difficulty = ladder, ladder.difficulty
+        self._run = run
+        self._exact = exact
+        self._draws = draws
+        self._samples = samples
+        self._levels = ladder
+        self._difficulty = ladder.difficulty
         self._count = _DENSE_DRAWS if self._difficulty.is_dense else _SPARSE_DRAWS
         self._screened = OnDemand(self._screen_all())
 
@@ -69,7 +76,8 @@ class SearchAudit:
 
     def _recheck(self, sigmas: np.ndarray, points: np.ndarray, now: Visit, screened: Candidates) -> Rows:
         rng = self._draws.rng(Stream.AUDIT, self._levels.effort, now.t)
-        sigmas, points = sigmas[:, : self._count], points[:, : self._count]
+        sigmas = sigmas[:, : self._count]
+        points = points[:, : self._count]
         search = now.search(sigmas)
         swept = self._improve(search, points, now, screened, rng)
 
@@ -94,12 +102,14 @@ class SearchAudit:
         self, search: Search, played: np.ndarray, now: Visit, screened: Candidates, rng: np.random.Generator
     ) -> np.ndarray:
         """Search on from the points that were played. Gives what the sweeps gained for each draw."""
-        effort, difficulty = self._levels.effort, self._difficulty
+        effort = self._levels.effort
+        difficulty = self._difficulty
         data = self._run.comparator.sequence.past_points(now.first, now.t, _DATA_POINTS, rng)
         assert self._levels.cheap.atlas
         shared = [] if difficulty.is_dense else [self._levels.cheap.atlas.points(now.t)]
         search.starting_at(search.evaluated(played))
-        candidates, starts = shortlisted(search, screened, data, *shared), _TILE // self._count
+        candidates = shortlisted(search, screened, data, *shared)
+        starts = _TILE // self._count
         swept = np.zeros(self._count)
         if difficulty.is_dense:
             # Every descent there polishes. The first goes on from the best point so far.

@@ -43,16 +43,22 @@ class CheapSearch:
     def __init__(
         self, spans: Spans, draws: Draws, atlas: MinimiserCache | None = None, steps: int = 0
     ) -> None:
-        self._spans, self._draws, self.atlas, self.steps = spans, draws, atlas, steps
-        self._room, self._program = tiling(spans.shared_play.setting.domain.dim)[1], Repeated(_play)
+        self._spans = spans
+        self._draws = draws
+        self.atlas = atlas
+        self.steps = steps
+        self._room = tiling(spans.shared_play.setting.domain.dim)[1]
+        self._program = Repeated(_play)
 
     def total(self, span: int, batch: Batch, starts: int) -> np.ndarray:
         """Each draw's loss over the span."""
-        first, end = self._spans.firsts[span], self._spans.ends[span]
+        first = self._spans.firsts[span]
+        end = self._spans.ends[span]
         edges = [first, *(self.atlas.changes(first, end) if self.atlas else ()), end]
         totals = []
         for part in batch.parts(self._room):
-            stage, sums = self._spans.stages[span], []
+            stage = self._spans.stages[span]
+            sums = []
             for t, last in pairwise(edges):
                 stage, losses, _ = self._call(stage, t, last, part, starts)
                 sums.append(losses)
@@ -88,7 +94,8 @@ def _play(
     def visit(
         carry: tuple[RunningSum, Array], stage: Stage, round_loss: RoundLoss
     ) -> tuple[RunningSum, Array]:
-        objective, t = shared_play.followed(stage), stage.t
+        objective = shared_play.followed(stage)
+        t = stage.t
         values = None if atlas is None else finite_or_worst(objective.evaluate(atlas, "values")[0])
 
         def solve(tile: Array, rows: Array) -> Array:

@@ -49,8 +49,11 @@ class Correction:
     """
 
     def __init__(self, run: Run, spans: Spans, draws: Draws, weaker: Correction | None = None) -> None:
-        self._run, self._spans, self._draws = run, spans, draws
-        difficulty, effort = run.comparator.difficulty, weaker.ladder.effort + 1 if weaker else 0
+        self._run = run
+        self._spans = spans
+        self._draws = draws
+        difficulty = run.comparator.difficulty
+        effort = weaker.ladder.effort + 1 if weaker else 0
         tabulated = not isinstance(spans.opening.past, History)
         atlas = MinimiserCache(run, spans, draws, effort, weaker._missed_points if weaker else {})
         steps = (5 if tabulated else 8 if difficulty.is_dense else 12) + 2 * effort
@@ -93,7 +96,8 @@ class Correction:
 
     def costs(self, strengths: np.ndarray) -> np.ndarray:
         """Of a draw in each span, by the cheap search and by the strongest."""
-        costs, visits = self.ladder.costs, self._visits
+        costs = self.ladder.costs
+        visits = self._visits
         return (
             np.array(np.broadcast_arrays(costs[strengths] * self._lengths, costs[TOP] * visits))
             * self._step_costs
@@ -184,7 +188,8 @@ class Correction:
     def _climbed(self, rival: SearchAudit | None, span: int, sample: Sample, first: int, count: int) -> Rows:
         rng = self._rng(span, first)
         batch = Batch(Stream.CORRECTION, first * self.tile, count * self.tile, effort=self.ladder.effort)
-        solved, losses = {}, []
+        solved = {}
+        losses = []
         for now in self._spans.walk(span, sample.rounds):
             search, by_strength = self.ladder.climb(now, batch, rng)
             solved[now.t] = search.sigmas, search.points
@@ -198,7 +203,8 @@ def _summary(losses: np.ndarray, strides: np.ndarray, by_rounds: bool) -> Rows:
 
     Where rounds were sampled, a replicate has its own rounds, and otherwise its own draws.
     """
-    top, weights = losses[:, TOP], strides[:, None, None]
+    top = losses[:, TOP]
+    weights = strides[:, None, None]
     excesses = (top[:, None] - losses) * weights[..., None]
     if by_rounds:
         replicates = excesses.mean(-1) * len(strides)

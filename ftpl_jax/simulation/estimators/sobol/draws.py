@@ -57,7 +57,8 @@ class Source(NamedTuple):
 
         So each number on its own is a true seed: its draws are uniform and independent.
         """
-        size, numbers = self.words[2], numbers.astype(jnp.uint32)
+        size = self.words[2]
+        numbers = numbers.astype(jnp.uint32)
         places = (
             numbers // size * (len(self.net) + 2) + jnp.arange(len(self.net) + 2, dtype=jnp.uint32)[:, None]
         )
@@ -80,7 +81,8 @@ class Draws:
 
     def __init__(self, run: Run) -> None:
         assert isinstance(run.learner, FTPL)
-        self._words, self._dim = jax.random.key_data(run.key).tolist(), run.problem.domain.dim
+        self._words = jax.random.key_data(run.key).tolist()
+        self._dim = run.problem.domain.dim
         self._noise, self._net = jax.device_put((run.learner.noise, _sobol_net(self._dim, self._words[1])))
         self._key = cache(lambda stream, effort: self.rng(stream, effort).integers(2**32, size=2).tolist())
 

@@ -58,10 +58,14 @@ class _Sampler:
 
     def __init__(self, run: Run, side: int | None) -> None:
         assert isinstance(run.learner, Leader)
-        problem, sequence, self._run, self._side = run.problem, run.comparator.sequence, run, side
+        problem = run.problem
+        sequence = run.comparator.sequence
+        self._run = run
+        self._side = side
         # Roughly what Sobol points divide the variance by.
         self._gain = 6 + 40 / problem.domain.dim**2
-        self._draws, self._correction = Draws(run), None
+        self._draws = Draws(run)
+        self._correction = None
         if run.learner.oracle is None:
             history = partial(sequence.empty_history, run.learner.extra_terms)
             self._spans = Spans(run, Table.empty(problem.loss, side=side) if side else history())
@@ -73,7 +77,8 @@ class _Sampler:
         self._replicates = max(4, 1 << (_LEAST_REPLICATES // len(self._spans)).bit_length() - 1)
         self._name = f"sobol-{self._correction.ladder.effort if self._correction else 0}"
         plan = run.store.decided(self._name, self._plan)
-        self._strengths, self._sizes = np.array(plan["strengths"]), np.array(plan["sizes"])
+        self._strengths = np.array(plan["strengths"])
+        self._sizes = np.array(plan["sizes"])
         # Each stratum's work is a count of units, each of so many draws: whole replicates and whole tiles.
         further = [np.full_like(self._sizes, self._correction.tile)] if self._correction else []
         self._unit = np.array([np.maximum(self._sizes, _TILE), *further])
@@ -104,7 +109,8 @@ class _Sampler:
 
     def _strong_enough(self) -> Correction:
         """The searches at the least effort whose misses are small beside the interval to come."""
-        run, shared = self._run, self._run.comparator.shared
+        run = self._run
+        shared = self._run.comparator.shared
         assert shared is not None
         found = Correction(run, self._spans, self._draws)
         while found.ladder.effort < MOST_EFFORT:
@@ -140,7 +146,9 @@ class _Sampler:
 
     def _balance(self) -> None:
         """Give the correction the share of work that suits the seeds asked for."""
-        variances, costs, counts = self._unit_variances, self._unit_costs, self._counts
+        variances = self._unit_variances
+        costs = self._unit_costs
+        counts = self._counts
         scale = np.sqrt((costs * counts)[0].sum() / max((variances / counts)[0].sum(), 1e-100))
         assert self._correction
         most = self._correction.tiles_like(self._run.options.least_seeds // 4)
@@ -159,26 +167,31 @@ class _Sampler:
 
     def _plan(self) -> dict[str, list[int]]:
         """For each span, the strength of the cheap search, and the draws in one replicate."""
-        options, found, spans = self._run.options, self._correction, len(self._spans)
+        options = self._run.options
+        found = self._correction
+        spans = len(self._spans)
         strengths = found.cheapest_strengths(self._gain) if found else np.zeros(spans, int)
         draws = np.full(spans, options.least_seeds)
         if options.tolerance is not None:
             draws = np.maximum(draws, 1024)
             if found:
-                variances, costs = found.variances / self._gain, found.costs(strengths)[0]
+                variances = found.variances / self._gain
+                costs = found.costs(strengths)[0]
                 scale = np.sqrt(variances * costs).sum() * (1.96 / options.tolerance) ** 2
                 draws = allocation.shares(variances, costs, draws, scale)
         sizes = 2 ** np.log2(np.clip(draws / self._replicates, 1, LARGEST_NET)).astype(int)
         return {"strengths": strengths.tolist(), "sizes": sizes.tolist()}
 
     def _sample(self) -> None:
-        spans, found = len(self._spans), self._correction
+        spans = len(self._spans)
+        found = self._correction
         requests = [
             Work(f"{self._name}-{span}", int(draws) // _TILE, _TILES, partial(self._play, span))
             for span, draws in enumerate(self._counts[0] * self._unit[0])
         ]
         rows = self._run.gather(*requests, *(found.requests(self._counts[1]) if found else ()))
-        self._rows, further = rows[:spans], rows[spans:]
+        self._rows = rows[:spans]
+        further = rows[spans:]
         means = [
             span["sums"].reshape(-1, size).mean(1, dtype=np.float64)
             for span, size in zip(self._rows, self._sizes, strict=True)
@@ -198,7 +211,8 @@ class _Sampler:
         return {"sums": sums.reshape(tiles, _TILE).astype(checks.float_type())}
 
     def _described(self) -> dict[str, Any]:
-        draws, sizes = _range_text(self._counts[0] * self._unit[0]), _range_text(self._sizes)
+        draws = _range_text(self._counts[0] * self._unit[0])
+        sizes = _range_text(self._sizes)
         detail = f"scrambled Sobol noise, {draws} draws a round in replicates of {sizes}"
         if self._side:
             detail += f", on a table of {self._side} points a side"
@@ -216,5 +230,6 @@ class _Sampler:
 
 
 def _range_text(values: np.ndarray) -> str:
-    least, most = values.min(), values.max()
+    least = values.min()
+    most = values.max()
     return f"{least:,}" if least == most else f"{least:,} to {most:,}"

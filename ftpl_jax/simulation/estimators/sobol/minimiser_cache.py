@@ -12,7 +12,9 @@ from ftpl_jax.simulation.run import Run
 
 _STALE = 12  # a smooth loss is charted again when the past has grown by one part in so many
 _STEPS = 16
-_SCREENED, _DATA_POINTS, _ROUND_LEADERS = 256, 128, 16
+_SCREENED = 256
+_DATA_POINTS = 128
+_ROUND_LEADERS = 16
 _TAILS = np.resize([1, 1, 1, 3, 1, 1, 1, 0.2], 256)  # some probes are scaled, to stand for rare draws
 
 
@@ -21,7 +23,8 @@ class Proposals:
 
     def __init__(self, run: Run, draws: Draws, effort: int, scramble: int) -> None:
         self._typical = np.median(draws.probes(), 1, keepdims=True)
-        difficulty, self._sequence = run.comparator.difficulty, run.comparator.sequence
+        difficulty = run.comparator.difficulty
+        self._sequence = run.comparator.sequence
         dim = difficulty.domain.dim
         cells = (4096 if difficulty.rough else 1024) if dim <= FEW_DIMENSIONS else 256
         self._screen = Screen(
@@ -47,8 +50,11 @@ class MinimiserCache:
     def __init__(
         self, run: Run, spans: Spans, draws: Draws, effort: int, missed_points: Mapping[int, np.ndarray]
     ) -> None:
-        self._run, self._spans, self._draws = run, spans, draws
-        self._effort, self._missed_points = effort, missed_points
+        self._run = run
+        self._spans = spans
+        self._draws = draws
+        self._effort = effort
+        self._missed_points = missed_points
         self._difficulty = run.comparator.difficulty
         self._charted = self._charted_rounds()
         self._charts = OnDemand(self._all_charts())
@@ -62,10 +68,8 @@ class MinimiserCache:
         return self._charted[(self._charted > first) & (self._charted < end)]
 
     def _charted_rounds(self) -> np.ndarray:
-        rounds, restart = (
-            self._difficulty.rounds,
-            getattr(self._run.learner, "restart", None) or self._difficulty.rounds,
-        )
+        rounds = self._difficulty.rounds
+        restart = getattr(self._run.learner, "restart", None) or self._difficulty.rounds
         # One jump can move every minimiser, so there each round has its own chart.
         stale = np.inf if self._difficulty.rough and self._difficulty.is_dense else _STALE * 2**self._effort
         ages = [0]
@@ -75,12 +79,14 @@ class MinimiserCache:
         return np.union1d(charted[charted < rounds], list(self._missed_points)).astype(int)
 
     def _all_charts(self) -> Iterator[np.ndarray]:
-        sequence, is_dense = self._run.comparator.sequence, self._difficulty.is_dense
+        sequence = self._run.comparator.sequence
+        is_dense = self._difficulty.is_dense
         rng = self._draws.rng(Stream.ATLAS, self._effort)
         proposals = Proposals(self._run, self._draws, self._effort, scramble=self._effort)
         probes, rivals = (256, 64) if not is_dense else (128, 128) if self._difficulty.rough else (64, 64)
         draws = self._draws.probes().reshape(self._difficulty.domain.dim, -1, probes)
-        points, last = np.asarray(self._difficulty.domain.middle)[:, None], 0
+        points = np.asarray(self._difficulty.domain.middle)[:, None]
+        last = 0
         for number, now in enumerate(self._spans.walk(0, self._charted)):
             sigmas = now.sigmas(draws[:, number % draws.shape[1]])
             search = now.search(sigmas * _TAILS[:probes].astype(sigmas.dtype))
@@ -94,13 +100,15 @@ class MinimiserCache:
             candidates = known.joined(screened)
             self._improve(search, candidates, screened, rng)
             others = search.shortlist(candidates.joined(search.visited), rivals)
-            points, last = np.unique(np.hstack([search.points, others.points]), axis=1), now.t
+            points = np.unique(np.hstack([search.points, others.points]), axis=1)
+            last = now.t
             yield points[:, np.arange(probes + rivals) % points.shape[1]]
 
     def _improve(
         self, search: Search, candidates: Candidates, screened: Candidates, rng: np.random.Generator
     ) -> None:
-        steps, difficulty = _STEPS * (1 + self._effort), self._difficulty
+        steps = _STEPS * (1 + self._effort)
+        difficulty = self._difficulty
         starts = search.look_up(candidates).descend(steps).other_starts(candidates, 1 + self._effort)
         if (
             not difficulty.is_dense

@@ -29,8 +29,11 @@ class SearchLevels:
         effort: int,
         sweeps: bool,
     ) -> None:
-        self.difficulty, self.cheap, self.effort = difficulty, cheap, effort
-        self._spans, self._draws = spans, draws
+        self.difficulty = difficulty
+        self.cheap = cheap
+        self.effort = effort
+        self._spans = spans
+        self._draws = draws
         starts = _DENSE_STARTS if difficulty.is_dense else _SWEEPING_STARTS if sweeps else _SPARSE_STARTS
         self._starts = starts[effort]
         # An atlas lacks the basins of draws that are too rare for the audit to meet. A sweep finds them.
