@@ -11,7 +11,6 @@ from sklearn.datasets import load_iris
 import ftpl_jax as fj
 from ftpl_jax.catalog import GAMES, PROBLEMS, sources
 from ftpl_jax.problems.drawing import draw_sequence
-from ftpl_jax.problems.rounds import draw_sequence
 
 VARIANTS = [(name, {}) for name in PROBLEMS] + [
     ("wells", {"dim": 8, "width": 0.1}),

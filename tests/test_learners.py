@@ -18,7 +18,7 @@ KEY = jax.random.key(0)
 
 def rates_of(learner, problem=ON_A_SQUARE):
     def step(state, z):
-        return learner.update(state, problem.domain.centre, problem.round_loss(z)), state.pace.eta
+        return learner.update(state, problem.domain.centre, problem.round_loss(z)), state.rate.eta
 
     return np.asarray(jax.lax.scan(step, learner.init(problem.setting, KEY), problem.adversary.data)[1])
 

@@ -189,7 +189,7 @@ def test_plain_seeds_stop_near_the_count_that_the_tolerance_needs():
     [
         (fj.FTPL(ETA, resample=False), {}, "fresh noise"),
         (fj.FTPL(ETA, oracle=fj.oracles.MultiStart(warm=True)), {}, "start warm"),
-        (type("Mine", (fj.FTPL,), {})(ETA), {}, "independent_rounds"),
+        (type("Mine", (fj.FTPL,), {"update": lambda self, state, *_: state})(ETA), {}, "independent_rounds"),
         (fj.FTPL(ETA), {"record_actions": True}, "record actions"),
         (fj.FTPL(ETA, oracle=fj.oracles.textbook(1, 2, 0.2)), {}, "the default oracle"),
     ],

@@ -98,3 +98,9 @@ def test_a_training_opens():
     training = fj.training.Training.load(STORED / "training.nc")
     np.testing.assert_array_equal(training.data.loss, NUMBERS["training"]["loss"])
     assert_allclose(training.estimate("adam"), NUMBERS["training"]["adam"], rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", NUMBERS["results"])
+def test_a_result_has_the_bounds_that_it_had(name):
+    bounds = fj.load(STORED / f"{name}.nc").bounds(lipschitz=2.0)
+    assert {label: curve[-1] for label, curve in bounds.items()} == pytest.approx(NUMBERS["bounds"][name])

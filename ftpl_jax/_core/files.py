@@ -1,18 +1,16 @@
 """Writes files so that each appears whole or not at all, and replaces none that it should not."""
 
 import hashlib
-import io
 import os
 import re
 import socket
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
-import numpy as np
 import psutil
 
 if TYPE_CHECKING:
@@ -62,27 +60,3 @@ def remove_abandoned_drafts(folder: Path) -> None:
             with suppress(FileNotFoundError, PermissionError):  # finished meanwhile, or another user's
                 if died or time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
                     path.unlink()
-
-
-def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
-    buffer = io.BytesIO()
-    write_arrays(buffer, arrays)
-    return buffer.getvalue()
-
-
-def unpack(content: bytes) -> dict[str, np.ndarray]:
-    return read_arrays(io.BytesIO(content))
-
-
-def write_arrays(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
-    np.savez(file, **arrays)  # type: ignore[arg-type]
-
-
-def read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
-    """A `ValueError` if any array fails its checksum."""
-    try:
-        return dict(np.load(file, allow_pickle=False))
-    except MemoryError:
-        raise
-    except Exception as error:  # damage shows as almost any error
-        raise ValueError(f"the arrays are damaged ({error})") from error

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,7 +10,13 @@ from ftpl_jax import theory
 from ftpl_jax._core import checks
 from ftpl_jax.results.audit import Audit
 
+if TYPE_CHECKING:
+    pass
+
 Curves = dict[str, np.ndarray]
+_ANALYSES_BY_CLASS = {"FTPL": "FTPL", "OFTPL": "OFTPL", "Hedge": "Hedge"} | dict.fromkeys(
+    ("FTL", "FTRL", "OGD", "OMD", "OptimisticOGD"), "deterministic"
+)
 
 
 def bounds(
@@ -23,7 +29,7 @@ def bounds(
     """
     if "widths" not in settings:
         raise ValueError("this result was stored without its domain, which the bounds need; run it again")
-    stated = _Bounds(settings, np.asarray(checkpoints), lipschitz)
+    stated = _Bounds(_upgraded(settings), np.asarray(checkpoints), lipschitz)
     own = {label: np.asarray(curve) for label, curve in settings.get("regret_bounds", {}).items()}
     if own and lipschitz is None and "lipschitz" not in settings:
         return own
@@ -186,3 +192,13 @@ def _mean_gaps(audit: Audit, checkpoints: np.ndarray) -> np.ndarray:
         np.interp(checkpoints, np.r_[0, ends], np.r_[0, np.cumsum(audit.gaps.mean(0) * audit.strides)])
         / checkpoints
     )
+
+
+def _upgraded(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Release 0.1.0 stored only the names of the classes, and chose the bounds by those."""
+    if "analysed_as" in settings:
+        return settings
+    return dict(settings) | {
+        "analysed_as": _ANALYSES_BY_CLASS.get(settings["learner"]),
+        "geometry": settings["domain"],
+    }

@@ -22,9 +22,6 @@ if TYPE_CHECKING:
 FORMAT = 1
 _OPTIONAL = {"lower_bound": (), "dynamic_loss": (), "switching_losses": ("switches",)}
 _ALONG_ROUNDS = {"sampler_shifts": "sampler_replicate", "margins": "side"}
-_ANALYSES_BY_CLASS = {"FTPL": "FTPL", "OFTPL": "OFTPL", "Hedge": "Hedge"} | dict.fromkeys(
-    ("FTL", "FTRL", "OGD", "OMD", "OptimisticOGD"), "deterministic"
-)
 
 Fields = dict[str, Any]  # of a `Result`
 
@@ -143,7 +140,7 @@ def _fields(stored: "xarray.Dataset") -> Fields:
         "losses": arrays["loss"],
         "best_losses": arrays["best_loss"],
         "best_action": _unflat(layout, arrays["best_action"]),
-        "settings": _upgraded(description["settings"]),
+        "settings": description["settings"],
         "measured": {
             str(name): Measured(arrays["measure_sums"][number], arrays["measure_margins"][number])
             for number, name in enumerate(arrays.get("measure", ()))
@@ -152,16 +149,6 @@ def _fields(stored: "xarray.Dataset") -> Fields:
         "strata": Strata(**strata) if strata else None,
         "audit": Audit(**audit) if audit else None,
         "actions": _unflat(layout, arrays["action"]) if "action" in arrays else None,
-    }
-
-
-def _upgraded(settings: dict[str, Any]) -> dict[str, Any]:
-    """Release 0.1.0 stored only the names of the classes, and chose the bounds by those."""
-    if "analysed_as" in settings or "domain" not in settings:
-        return settings
-    return settings | {
-        "analysed_as": _ANALYSES_BY_CLASS.get(settings["learner"]),
-        "geometry": settings["domain"],
     }
 
 

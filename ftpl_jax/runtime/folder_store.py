@@ -10,7 +10,8 @@ from typing import Any
 
 import jax
 
-from ftpl_jax._core.files import pack, remove_abandoned_drafts, unpack, write_bytes
+from ftpl_jax._core.files import remove_abandoned_drafts, write_bytes
+from ftpl_jax._core.npz import pack, unpack
 from ftpl_jax.runtime import team
 from ftpl_jax.runtime.chunk_store import Chunk, ChunkStore, Rows
 

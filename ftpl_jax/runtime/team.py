@@ -9,7 +9,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from ftpl_jax._core.checks import in_words
-from ftpl_jax._core.files import pack, unpack
+from ftpl_jax._core.npz import pack, unpack
 
 Files = dict[str, bytes]
 

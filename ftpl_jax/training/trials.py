@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from ftpl_jax._core.components import PyTree
-from ftpl_jax._core.files import read_arrays, replacing, write_arrays
+from ftpl_jax._core.files import replacing
+from ftpl_jax._core.npz import read_arrays, write_arrays
 from ftpl_jax._jax.fingerprints import as_numpy, is_key
 
 _MEASURED = "measured."
