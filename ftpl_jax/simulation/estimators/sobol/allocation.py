@@ -1,4 +1,4 @@
-"""Shares further work out among strata, after Neyman."""
+"""Neyman allocation: shares further work out among strata by their variances and costs."""
 
 import numpy as np
 from scipy.ndimage import convolve1d
@@ -7,9 +7,9 @@ _NEIGHBOURS = [1, 1, 1, 1, 0, 1, 1, 1, 1]
 
 
 def predicted(variances: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """Each span's variance as the other spans predict it, in proportion to its well-known `scales`.
+    """Each span's variance as the other spans predict it, in proportion to `scales`, which vary little.
 
-    Effort that followed a span's own sample would stop wherever that is quiet by chance, and so would bias
+    Sampling that followed a span's own variance would stop wherever that is low by chance, and so would bias
     its variance and its count of rare misses downwards.
     """
     scales = scales + scales.mean() / 100 + 1e-100
@@ -20,7 +20,7 @@ def predicted(variances: np.ndarray, scales: np.ndarray) -> np.ndarray:
 
 
 def shares(variances: np.ndarray, costs: np.ndarray, counts: np.ndarray, scale: float) -> np.ndarray:
-    """Counts in proportion to sqrt(variance / cost), and no lower than they are. Both are for one unit."""
+    """New counts of units, in proportion to sqrt(variance / cost) of one unit, but never below `counts`."""
     return np.maximum(counts, np.round(scale * np.sqrt(variances / costs)))
 
 

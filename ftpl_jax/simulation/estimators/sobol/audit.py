@@ -1,4 +1,4 @@
-"""The audit of the ladder's top strength, by a rival search with its own candidates, on the exact history."""
+"""Audits the strong search by a still stronger one, which has its own candidates and the exact history."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from ftpl_jax.runtime.chunk_store import Rows
 from ftpl_jax.simulation.audits.oracle import measured_audit
 from ftpl_jax.simulation.estimators.sobol.draws import Draws, Stream
 from ftpl_jax.simulation.estimators.sobol.minimiser_cache import Proposals, shortlisted
-from ftpl_jax.simulation.estimators.sobol.search_levels import SearchLevels
+from ftpl_jax.simulation.estimators.sobol.searches import Searches
 from ftpl_jax.simulation.estimators.spans import OnDemand, Sample, Spans, Visit
 from ftpl_jax.simulation.run import Run
 
@@ -23,8 +23,8 @@ _STEPS = 24
 _POLISH = 48
 _DATA_POINTS = 256
 _FINE_LINE = 512
-_SCRAMBLE = 100  # unlike any atlas's
-_SWEPT_SHARE = 0.5  # of the gaps; where only sweeps find as much, the ladder needs them too
+_SCRAMBLE = 100  # differs from that of every minimiser cache
+_SWEPT_SHARE = 0.5  # if sweeps account for more of the gaps than this, the strong search needs more sweeps
 
 
 class Findings(NamedTuple):
@@ -39,19 +39,19 @@ class SearchAudit:
     """Solves some draws again, in a sample of rounds from each span."""
 
     def __init__(
-        self, run: Run, exact: Spans, draws: Draws, ladder: SearchLevels, samples: Sequence[Sample]
+        self, run: Run, exact: Spans, draws: Draws, searches: Searches, samples: Sequence[Sample]
     ) -> None:
         self._run = run
         self._exact = exact
         self._draws = draws
         self._samples = samples
-        self._levels = ladder
-        self._difficulty = ladder.difficulty
+        self._searches = searches
+        self._difficulty = searches.difficulty
         self._count = _DENSE_DRAWS if self._difficulty.is_dense else _SPARSE_DRAWS
         self._screened = OnDemand(self._screen_all())
 
     def rechecked(self, span: int, solved: Mapping[int, tuple[np.ndarray, np.ndarray]]) -> Rows:
-        """One row for the span. `solved` has the top strength's sigmas and points in its sampled rounds."""
+        """One row for the span. `solved` has the strong search's sigmas and points, by sampled round."""
         rounds = zip(self._exact.walk(span, self._samples[span].rounds), self._screened[span], strict=True)
         rows = [self._recheck(*solved[now.t], now, screened) for now, screened in rounds]
         return {name: np.stack([row[name] for row in rows])[None] for name in rows[0]}
@@ -65,23 +65,25 @@ class SearchAudit:
         audit = measured_audit(rounds, strides, *parts, rough=self._difficulty.rough, counted=True)
         better = zip(rounds, joined("points"), audit.gaps.T > 0, strict=True)
         missed_points = {int(t): points[:, missed] for t, points, missed in better if missed.any()}
-        return Findings(
-            audit, missed_points, bool(joined("swept").sum() > _SWEPT_SHARE * audit.gaps.sum() > 0)
-        )
+        total_gap = audit.gaps.sum()
+        needs_sweeps = total_gap > 0 and joined("swept").sum() > _SWEPT_SHARE * total_gap
+        return Findings(audit, missed_points, bool(needs_sweeps))
 
     def _screen_all(self) -> Iterator[list[Candidates]]:
-        proposals = Proposals(self._run, self._draws, self._levels.effort, _SCRAMBLE + self._levels.effort)
+        proposals = Proposals(
+            self._run, self._draws, self._searches.effort, _SCRAMBLE + self._searches.effort
+        )
         for span, sample in enumerate(self._samples):
             yield [proposals.screened(now) for now in self._exact.walk(span, sample.rounds)]
 
     def _recheck(self, sigmas: np.ndarray, points: np.ndarray, now: Visit, screened: Candidates) -> Rows:
-        rng = self._draws.rng(Stream.AUDIT, self._levels.effort, now.t)
+        rng = self._draws.rng(Stream.AUDIT, self._searches.effort, now.t)
         sigmas = sigmas[:, : self._count]
         points = points[:, : self._count]
         search = now.search(sigmas)
         swept = self._improve(search, points, now, screened, rng)
 
-        # Both are valued by one program, and a difference that rounding can explain is none.
+        # Both are valued by one program, and a difference that rounding can explain counts as no gap.
         both = np.hstack([points, search.points])
         values = search.evaluated(both).values.astype(float).reshape(2, -1)
         tilts = np.sum(np.tile(sigmas, 2).astype(float) * both, 0).reshape(2, -1)
@@ -102,30 +104,32 @@ class SearchAudit:
         self, search: Search, played: np.ndarray, now: Visit, screened: Candidates, rng: np.random.Generator
     ) -> np.ndarray:
         """Search on from the points that were played. Gives what the sweeps gained for each draw."""
-        effort = self._levels.effort
+        effort = self._searches.effort
         difficulty = self._difficulty
         data = self._run.comparator.sequence.past_points(now.first, now.t, _DATA_POINTS, rng)
-        assert self._levels.cheap.atlas
-        shared = [] if difficulty.is_dense else [self._levels.cheap.atlas.points(now.t)]
+        assert self._searches.cheap.cache
+        shared = [] if difficulty.is_dense else [self._searches.cheap.cache.points(now.t)]
         search.starting_at(search.evaluated(played))
         candidates = shortlisted(search, screened, data, *shared)
         starts = _TILE // self._count
         swept = np.zeros(self._count)
         if difficulty.is_dense:
-            # Every descent there polishes. The first goes on from the best point so far.
+            # In few dimensions every descent is long enough to polish. The first starts at the best point.
             others = search.look_up(candidates).other_starts(candidates, starts * (1 + effort) - 1)
             search.descend_from(np.concatenate([search.points[:, None], others], 1), _POLISH * (1 + effort))
         else:
             search.descend_from(search.other_starts(candidates, starts * 2**effort), _STEPS)
             before = search.values
-            for _ in range(1 + max(effort, self._levels.sweeps)):
+            for _ in range(1 + max(effort, self._searches.sweeps)):
                 search.along_axes(rng, starts, _STEPS)
-            for _ in range(2 if difficulty.rough else 0):
-                search.by_coordinates(rng, _FINE_LINE)
+            if difficulty.rough:
+                for _ in range(2):
+                    search.by_coordinates(rng, _FINE_LINE)
             swept += before - search.values
             search.polish(_POLISH * (1 + effort))
         if difficulty.evolves:
             search.evolve(rng)
-        for _ in range(2 + effort if difficulty.rough else 0):
-            search.without_gradients(rng)
+        if difficulty.rough:
+            for _ in range(2 + effort):
+                search.without_gradients(rng)
         return swept

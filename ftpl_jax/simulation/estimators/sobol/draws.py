@@ -1,4 +1,4 @@
-"""The noise of the estimators that visit rounds on their own. A draw is known by its stream and number."""
+"""The noise for randomised quasi-Monte Carlo. A draw is known by its stream, its round and its number."""
 
 from enum import IntEnum
 from functools import cache, lru_cache
@@ -21,22 +21,22 @@ _PROBES = 2048
 
 
 class Stream(IntEnum):
-    """What some random numbers are for. Streams are independent of each other."""
+    """What some random numbers are for. The values seed the generators, so streams are independent."""
 
     PLAY = 1
     CORRECTION = 2
-    ATLAS = 3
+    CACHE = 3
     AUDIT = 4
 
 
 class Batch(NamedTuple):
-    """`count` draws from number `first`. Every `size` are one replicate, which is a whole net."""
+    """`count` consecutive draws from number `first`. Each `size` of them are one replicate, a whole net."""
 
     stream: Stream
     first: int
     count: int  # type: ignore[assignment]
     size: int = 1
-    effort: int = 0  # each level of effort has draws of its own
+    effort: int = 0  # each effort of the pilot has draws of its own
 
     def parts(self, most: int) -> list[Batch]:
         end = self.first + self.count
@@ -46,11 +46,11 @@ class Batch(NamedTuple):
 
 
 class Source(NamedTuple):
-    """One stream, as a program takes it."""
+    """One stream, as arrays that a compiled program can take."""
 
     noise: Noise
     net: Array
-    words: Any  # of a threefry key, and then the size of a replicate
+    words: Any  # the two words of a threefry key, and then the size of a replicate
 
     def draws(self, t: Array, numbers: Array) -> Array:
         """Noise at rate 1: the net, with a fresh digital shift and order for each round and replicate.
@@ -91,7 +91,7 @@ class Draws:
         return Source(self._noise, self._net, np.array(words, np.uint32))
 
     def probes(self) -> np.ndarray:
-        """Fixed draws at rate 1, as columns. They fall into nets of any smaller power of 2, roughly."""
+        """Fixed draws at rate 1, as columns. Each block of a power of 2 of them is roughly a net."""
         return np.asarray(_quantiles(self._noise, _sobol_net(self._dim, self._words[1] + 1)[:, :_PROBES]))
 
     def rng(self, stream: Stream, *place: int) -> np.random.Generator:

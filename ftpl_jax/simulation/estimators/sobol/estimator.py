@@ -1,4 +1,4 @@
-"""Scrambled Sobol noise in independent replicates, with a cheap search corrected by a strong one."""
+"""Runs the two-level estimator: chooses the searches' effort, and samples until the tolerance is met."""
 
 from functools import partial
 from typing import Any
@@ -18,19 +18,22 @@ from ftpl_jax.simulation.estimators.sobol import allocation
 from ftpl_jax.simulation.estimators.sobol.cheap_search import CheapSearch
 from ftpl_jax.simulation.estimators.sobol.correction import MOST_EFFORT, Correction
 from ftpl_jax.simulation.estimators.sobol.draws import LARGEST_NET, Batch, Draws, Stream
-from ftpl_jax.simulation.estimators.sobol.search_levels import TOP
+from ftpl_jax.simulation.estimators.sobol.searches import STRONG
 from ftpl_jax.simulation.estimators.spans import Spans, sampled_seeds, why_rounds_depend
 from ftpl_jax.simulation.estimators.tables import table_side
 from ftpl_jax.simulation.run import Outcome, Run
 
-_TILE, _TILES = 256, 64  # draws in a row of the store, and the most rows in one piece
+_TILE = 256  # draws that the chunk store keeps together, as one row
+_MOST_TILES = 64  # in one chunk
 _LEAST_REPLICATES = 128  # over all spans, so that the variance of the total is well known
 _MARGIN = 0.94  # of the variance aimed at, so that one more pass is usually enough
-_MOST_GROWTH = 8
+_MOST_GROWTH = 8  # the most that one pass may divide the variance by
 _LEAST_SEEDS = 1024  # fewer have too little work to share
 
 
 class Sobol(Estimator):
+    """Randomised quasi-Monte Carlo: scrambled Sobol noise in independent replicates."""
+
     name = "sobol"
 
     def why_not(self, run: Run) -> str | None:
@@ -45,47 +48,80 @@ class Sobol(Estimator):
     def estimate(self, run: Run) -> Outcome:
         assert isinstance(run.learner, Leader)
         if run.learner.oracle is not None:
-            return with_oracle_audit(run, _Sampler(run, None).outcome(), counted=False)
+            return with_oracle_audit(run, _with_one_level(run), counted=False)
         if run.problem.domain.is_solved_exactly:
             exact = Exact()
-            outcome = _Sampler(run._replace(learner=run.learner._with(oracle=exact)), None).outcome()
+            outcome = _with_one_level(run._replace(learner=run.learner._with(oracle=exact)))
             return outcome._replace(settings=outcome.settings | {"oracle": str(exact)})
-        return _Sampler(run, table_side(run)).outcome()
+        return _with_two_levels(run)
+
+
+def _with_one_level(run: Run) -> Outcome:
+    """The learner's own oracle solves every draw, so there is nothing to correct."""
+    draws = Draws(run)
+    spans = Spans(run, History.empty(run.comparator.sequence.setting, extra_terms=run.learner.extra_terms))
+    return _Sampler(run, spans, draws).outcome()
+
+
+def _with_two_levels(run: Run) -> Outcome:
+    """The cheap search solves every draw, on a table if one fits, and the strong search corrects it."""
+    side = table_side(run)
+    draws = Draws(run)
+    if side:
+        spans = Spans(run, Table.empty(run.problem.loss, side=side))
+    else:
+        spans = Spans(run, run.comparator.sequence.empty_history(run.learner.extra_terms))
+    return _Sampler(run, spans, draws, _strong_enough(run, spans, draws), side).outcome()
+
+
+def _strong_enough(run: Run, spans: Spans, draws: Draws) -> Correction:
+    """Run pilots of rising effort, until the audit's misses are small beside the interval to come."""
+    shared = run.comparator.shared
+    assert shared is not None
+    correction = Correction.piloted(run, spans, draws)
+    while correction.searches.effort < MOST_EFFORT:
+        sampling = 1.96 * np.sqrt(correction.variances.sum() / run.options.least_seeds)
+        regret = abs(correction.total - shared["best_losses"][-1])
+        if correction.suffices(run.options.tolerance or max(sampling, NEGLIGIBLE * regret)):
+            break
+        correction = Correction.piloted(run, spans, draws, correction)
+    return correction
 
 
 class _Sampler:
-    """Level 0 holds each span's loss under the cheap search. Level 1 holds any correction."""
+    """Samples the strata. Level 0 has each span's loss under the cheap search, and level 1 any correction.
 
-    def __init__(self, run: Run, side: int | None) -> None:
-        assert isinstance(run.learner, Leader)
-        problem = run.problem
-        sequence = run.comparator.sequence
+    A stratum's work is a count of units. A unit is so many draws that it has whole replicates and tiles.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        spans: Spans,
+        draws: Draws,
+        correction: Correction | None = None,
+        side: int | None = None,
+    ) -> None:
         self._run = run
+        self._spans = spans
+        self._correction = correction
         self._side = side
+        self._search = correction.searches if correction else CheapSearch(spans, draws)
         # Roughly what Sobol points divide the variance by.
-        self._gain = 6 + 40 / problem.domain.dim**2
-        self._draws = Draws(run)
-        self._correction = None
-        if run.learner.oracle is None:
-            history = partial(sequence.empty_history, run.learner.extra_terms)
-            self._spans = Spans(run, Table.empty(problem.loss, side=side) if side else history())
-            self._correction = self._strong_enough()
-        else:
-            self._spans = Spans(run, History.empty(sequence.setting, extra_terms=run.learner.extra_terms))
-        self._search = self._correction.ladder if self._correction else CheapSearch(self._spans, self._draws)
+        self._gain = 6 + 40 / run.problem.domain.dim**2
         self._lasting = 0.0
-        self._replicates = max(4, 1 << (_LEAST_REPLICATES // len(self._spans)).bit_length() - 1)
-        self._name = f"sobol-{self._correction.ladder.effort if self._correction else 0}"
+        self._replicates = max(4, 1 << (_LEAST_REPLICATES // len(spans)).bit_length() - 1)
+        self._name = f"sobol-{correction.searches.effort if correction else 0}"
         plan = run.store.decided(self._name, self._plan)
         self._strengths = np.array(plan["strengths"])
         self._sizes = np.array(plan["sizes"])
-        # Each stratum's work is a count of units, each of so many draws: whole replicates and whole tiles.
-        further = [np.full_like(self._sizes, self._correction.tile)] if self._correction else []
-        self._unit = np.array([np.maximum(self._sizes, _TILE), *further])
+        units = [np.maximum(self._sizes, _TILE)]
+        if correction:
+            units.append(np.full_like(self._sizes, correction.tile))
+        self._unit = np.array(units)
         self._counts = np.ones_like(self._unit)
-        self._counts[0] = -(
-            -np.maximum(run.options.least_seeds, self._replicates * self._sizes) // self._unit[0]
-        )
+        least_draws = np.maximum(run.options.least_seeds, self._replicates * self._sizes)
+        self._counts[0] = -(-least_draws // self._unit[0])
 
     def outcome(self) -> Outcome:
         tolerance = self._run.tolerance_left
@@ -107,20 +143,6 @@ class _Sampler:
             losses, self._described(), self._strata, self._correction.audit if self._correction else None
         )
 
-    def _strong_enough(self) -> Correction:
-        """The searches at the least effort whose misses are small beside the interval to come."""
-        run = self._run
-        shared = self._run.comparator.shared
-        assert shared is not None
-        found = Correction(run, self._spans, self._draws)
-        while found.ladder.effort < MOST_EFFORT:
-            sampling = 1.96 * np.sqrt(found.variances.sum() / run.options.least_seeds)
-            regret = abs(found.total - shared["best_losses"][-1])
-            if found.suffices(run.options.tolerance or max(sampling, NEGLIGIBLE * regret)):
-                break
-            found = Correction(run, self._spans, self._draws, found)
-        return found
-
     @property
     def _sampling_error(self) -> float:
         return self._strata.curve.last.half_width - self._strata.allowance.sum()
@@ -141,7 +163,9 @@ class _Sampler:
         variances = (
             allocation.predicted(self._strata.variances * self._counts * self._unit, plain) / self._unit
         )
-        variances[1:] = variances[1:] * (self._strengths < TOP) + self._strata.unseen * self._counts[1:]
+        # A span that the strong search plays itself has nothing to correct.
+        corrections = np.where(self._strengths < STRONG, variances[1:], 0)
+        variances[1:] = corrections + self._strata.unseen * self._counts[1:]
         return variances
 
     def _balance(self) -> None:
@@ -156,7 +180,7 @@ class _Sampler:
         self._sample()
 
     def _shrink(self, fraction: float) -> None:
-        """Sample more, for this fraction of the variance."""
+        """Sample more, to bring the variance down to this fraction of what it is."""
         self._run.options.check_reachable((self._counts * self._unit).mean() / fraction)
         if fraction < 0.5:  # the variances are still rough, so stop short and look again
             fraction = max(1.5 * fraction, 1 / _MOST_GROWTH)
@@ -168,15 +192,15 @@ class _Sampler:
     def _plan(self) -> dict[str, list[int]]:
         """For each span, the strength of the cheap search, and the draws in one replicate."""
         options = self._run.options
-        found = self._correction
+        correction = self._correction
         spans = len(self._spans)
-        strengths = found.cheapest_strengths(self._gain) if found else np.zeros(spans, int)
+        strengths = correction.cheapest_strengths(self._gain) if correction else np.zeros(spans, int)
         draws = np.full(spans, options.least_seeds)
         if options.tolerance is not None:
             draws = np.maximum(draws, 1024)
-            if found:
-                variances = found.variances / self._gain
-                costs = found.costs(strengths)[0]
+            if correction:
+                variances = correction.variances / self._gain
+                costs = correction.costs(strengths)[0]
                 scale = np.sqrt(variances * costs).sum() * (1.96 / options.tolerance) ** 2
                 draws = allocation.shares(variances, costs, draws, scale)
         sizes = 2 ** np.log2(np.clip(draws / self._replicates, 1, LARGEST_NET)).astype(int)
@@ -184,12 +208,14 @@ class _Sampler:
 
     def _sample(self) -> None:
         spans = len(self._spans)
-        found = self._correction
+        correction = self._correction
         requests = [
-            Work(f"{self._name}-{span}", int(draws) // _TILE, _TILES, partial(self._play, span))
+            Work(f"{self._name}-{span}", int(draws) // _TILE, _MOST_TILES, partial(self._play, span))
             for span, draws in enumerate(self._counts[0] * self._unit[0])
         ]
-        rows = self._run.gather(*requests, *(found.requests(self._counts[1]) if found else ()))
+        if correction:
+            requests += correction.requests(self._counts[1])
+        rows = self._run.gather(*requests)
         self._rows = rows[:spans]
         further = rows[spans:]
         means = [
@@ -197,11 +223,12 @@ class _Sampler:
             for span, size in zip(self._rows, self._sizes, strict=True)
         ]
         rounding = 4 * np.finfo(checks.float_type()).eps * np.array([np.abs(part).max() for part in means])
-        if found is None:
-            self._strata = Strata.of([means], 0 * rounding, rounding)
+        if correction is None:
+            self._strata = Strata.of([means], np.zeros_like(rounding), rounding)
             return
-        excesses, unseen, allowance, self._lasting = found.measured(further, self._strengths)
-        self._strata = Strata.of([means, excesses], unseen, allowance + rounding)
+        measured = correction.measured(further, self._strengths)
+        self._lasting = measured.lasting
+        self._strata = Strata.of([means, measured.excesses], measured.unseen, measured.allowance + rounding)
 
     def _play(self, span: int, first_tile: int, tiles: int, device: Any) -> Rows:
         """Each draw's loss over the span."""
@@ -218,13 +245,14 @@ class _Sampler:
             detail += f", on a table of {self._side} points a side"
         if self._correction is None:
             return {"method_detail": detail}
-        ladder = self._correction.ladder
+        searches = self._correction.searches
         cheap = " to ".join(
-            ladder.described(strength) for strength in sorted({self._strengths.min(), self._strengths.max()})
+            searches.described(strength)
+            for strength in sorted({self._strengths.min(), self._strengths.max()})
         )
         oracle = (
             f"descents from shared starts: {cheap} for each draw, "
-            f"corrected by {ladder.described(TOP)} on a subsample"
+            f"corrected by {searches.described(STRONG)} on a subsample"
         )
         return {"method_detail": detail, "oracle": oracle, "oracle_source": "effort chosen by a pilot"}
 

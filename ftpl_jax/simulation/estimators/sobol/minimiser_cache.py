@@ -1,4 +1,4 @@
-"""Starts that all draws of a round share: the minimisers for a sample of sigmas, and their near rivals."""
+"""Starts that all draws of a round share: the minimisers for a sample of sigmas, and the runners-up."""
 
 from collections.abc import Iterator, Mapping
 
@@ -10,7 +10,7 @@ from ftpl_jax.simulation.estimators.sobol.draws import Draws, Stream
 from ftpl_jax.simulation.estimators.spans import OnDemand, Spans, Visit
 from ftpl_jax.simulation.run import Run
 
-_STALE = 12  # a smooth loss is charted again when the past has grown by one part in so many
+_STALE = 12  # the cache is refreshed when the past has grown by one part in so many
 _STEPS = 16
 _SCREENED = 256
 _DATA_POINTS = 128
@@ -42,8 +42,9 @@ def shortlisted(search: Search, screened: Candidates, *others: np.ndarray) -> Ca
 
 
 class MinimiserCache:
-    """Is built from past rounds alone, one chart after another, each starting from the last.
+    """The starts of the cheap search in each round, found from past rounds alone.
 
+    The cache is refreshed in some of the rounds, each time by a search that starts from the last entry.
     `missed_points` are better points that an audit found, by round.
     """
 
@@ -56,38 +57,46 @@ class MinimiserCache:
         self._effort = effort
         self._missed_points = missed_points
         self._difficulty = run.comparator.difficulty
-        self._charted = self._charted_rounds()
-        self._charts = OnDemand(self._all_charts())
+        self._refresh_rounds = self._choose_refresh_rounds()
+        self._entries = OnDemand(self._build_entries())
 
     def points(self, t: int) -> np.ndarray:
         """The starts of round `t`, as columns. There are always as many."""
-        return self._charts[int(np.searchsorted(self._charted, t, "right")) - 1]
+        return self._entries[int(np.searchsorted(self._refresh_rounds, t, "right")) - 1]
 
     def changes(self, first: int, end: int) -> np.ndarray:
         """The rounds after `first` and before `end` in which the starts change."""
-        return self._charted[(self._charted > first) & (self._charted < end)]
+        return self._refresh_rounds[(self._refresh_rounds > first) & (self._refresh_rounds < end)]
 
-    def _charted_rounds(self) -> np.ndarray:
+    def _choose_refresh_rounds(self) -> np.ndarray:
+        """The rounds that get a new entry. They thin out as the past grows, and begin anew at a restart."""
         rounds = self._difficulty.rounds
-        restart = getattr(self._run.learner, "restart", None) or self._difficulty.rounds
-        # One jump can move every minimiser, so there each round has its own chart.
+        restart = getattr(self._run.learner, "restart", None) or rounds
+        # One jump can move every minimiser, so a rough loss in few dimensions gets an entry in every round.
         stale = np.inf if self._difficulty.rough and self._difficulty.is_dense else _STALE * 2**self._effort
         ages = [0]
         while ages[-1] < restart:
             ages.append(ages[-1] + 1 + int(ages[-1] / stale))
-        charted = (np.arange(0, rounds, restart)[:, None] + ages[:-1]).ravel()
-        return np.union1d(charted[charted < rounds], list(self._missed_points)).astype(int)
+        chosen = (np.arange(0, rounds, restart)[:, None] + ages[:-1]).ravel()
+        return np.union1d(chosen[chosen < rounds], list(self._missed_points)).astype(int)
 
-    def _all_charts(self) -> Iterator[np.ndarray]:
+    def _entry_sizes(self) -> tuple[int, int]:
+        """How many sigmas an entry solves, and how many runners-up it keeps beside their minimisers."""
+        if not self._difficulty.is_dense:
+            return 256, 64
+        if self._difficulty.rough:
+            return 128, 128
+        return 64, 64
+
+    def _build_entries(self) -> Iterator[np.ndarray]:
         sequence = self._run.comparator.sequence
-        is_dense = self._difficulty.is_dense
-        rng = self._draws.rng(Stream.ATLAS, self._effort)
+        rng = self._draws.rng(Stream.CACHE, self._effort)
         proposals = Proposals(self._run, self._draws, self._effort, scramble=self._effort)
-        probes, rivals = (256, 64) if not is_dense else (128, 128) if self._difficulty.rough else (64, 64)
+        probes, runners_up = self._entry_sizes()
         draws = self._draws.probes().reshape(self._difficulty.domain.dim, -1, probes)
         points = np.asarray(self._difficulty.domain.middle)[:, None]
         last = 0
-        for number, now in enumerate(self._spans.walk(0, self._charted)):
+        for number, now in enumerate(self._spans.walk(0, self._refresh_rounds)):
             sigmas = now.sigmas(draws[:, number % draws.shape[1]])
             search = now.search(sigmas * _TAILS[:probes].astype(sigmas.dtype))
             data = [sequence.past_points(first, now.t, _DATA_POINTS // 2, rng) for first in (last, now.first)]
@@ -99,10 +108,10 @@ class MinimiserCache:
             screened = shortlisted(search.look_up(known), proposals.screened(now))
             candidates = known.joined(screened)
             self._improve(search, candidates, screened, rng)
-            others = search.shortlist(candidates.joined(search.visited), rivals)
+            others = search.shortlist(candidates.joined(search.visited), runners_up)
             points = np.unique(np.hstack([search.points, others.points]), axis=1)
             last = now.t
-            yield points[:, np.arange(probes + rivals) % points.shape[1]]
+            yield points[:, np.arange(probes + runners_up) % points.shape[1]]
 
     def _improve(
         self, search: Search, candidates: Candidates, screened: Candidates, rng: np.random.Generator
@@ -110,9 +119,8 @@ class MinimiserCache:
         steps = _STEPS * (1 + self._effort)
         difficulty = self._difficulty
         starts = search.look_up(candidates).descend(steps).other_starts(candidates, 1 + self._effort)
-        if (
-            not difficulty.is_dense
-        ):  # each probe also tries a candidate at random, and all share what it finds
+        if not difficulty.is_dense:
+            # Each probe also tries a candidate at random, and all share what it finds.
             chosen = rng.integers(len(screened.values), size=(1, len(search.values)))
             starts = np.concatenate([starts, screened.points[:, chosen]], 1)
         search.descend_from(starts, steps)
