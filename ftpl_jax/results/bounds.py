@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +10,17 @@ from ftpl_jax import theory
 from ftpl_jax._core import checks
 from ftpl_jax.results.audit import Audit
 
-if TYPE_CHECKING:
-    pass
-
 Curves = dict[str, np.ndarray]
-_ANALYSES_BY_CLASS = {"FTPL": "FTPL", "OFTPL": "OFTPL", "Hedge": "Hedge"} | dict.fromkeys(
-    ("FTL", "FTRL", "OGD", "OMD", "OptimisticOGD"), "deterministic"
-)
+_ANALYSES_BY_CLASS = {
+    "FTPL": "FTPL",
+    "OFTPL": "OFTPL",
+    "Hedge": "Hedge",
+    "FTL": "deterministic",
+    "FTRL": "deterministic",
+    "OGD": "deterministic",
+    "OMD": "deterministic",
+    "OptimisticOGD": "deterministic",
+}
 
 
 def bounds(
@@ -29,24 +33,15 @@ def bounds(
     """
     if "widths" not in settings:
         raise ValueError("this result was stored without its domain, which the bounds need; run it again")
-    stated = _Bounds(_upgraded(settings), np.asarray(checkpoints), lipschitz)
+    analysis = _Analysis(_upgraded(settings), np.asarray(checkpoints), lipschitz)
     own = {label: np.asarray(curve) for label, curve in settings.get("regret_bounds", {}).items()}
     if own and lipschitz is None and "lipschitz" not in settings:
         return own
-    curves = {label + stated.condition: curve for label, curve in stated.upper(audit).items()}
-    curves |= stated.worst_case()
-    # The learner's own were computed in the run, with the L that it had.
-    return _marked(own, _is_estimated(settings)) | _marked(
-        curves, lipschitz is None and _is_estimated(settings)
-    )
-
-
-def _is_estimated(settings: Mapping[str, Any]) -> bool:
-    return settings.get("lipschitz_source", "given") != "given"
-
-
-def _marked(curves: Curves, estimated: bool) -> Curves:
-    return {f"{label}, L estimated": curve for label, curve in curves.items()} if estimated else curves
+    curves = {label + analysis.condition: curve for label, curve in analysis.upper(audit).items()}
+    curves |= analysis.worst_case()
+    # The learner's own bounds were computed in the run, so a `lipschitz` given here does not apply to them.
+    estimated = _is_estimated(settings)
+    return _marked(own, estimated) | _marked(curves, estimated and lipschitz is None)
 
 
 def worth_drawing(curves: Curves, settings: Mapping[str, Any], checkpoints: np.ndarray) -> Curves:
@@ -62,20 +57,13 @@ def worth_drawing(curves: Curves, settings: Mapping[str, Any], checkpoints: np.n
     }
 
 
-def _loss_range(settings: Mapping[str, Any]) -> float:
-    """The least that is known of one round's range."""
-    ranges = [settings.get("sampled_range"), settings.get("loss_range")]
-    if settings.get("lipschitz") and "l1_diameter" in settings:
-        ranges.append(settings["lipschitz"] * settings["l1_diameter"])
-    # A sample that met no change in the loss says nothing about its range.
-    return min((size for size in ranges if size is not None and size > 0), default=np.inf)
+class _Analysis:
+    """The bounds of the analysis that a result's learner named, from the result's settings."""
 
-
-class _Bounds:
     def __init__(self, settings: Mapping[str, Any], checkpoints: np.ndarray, lipschitz: float | None) -> None:
         self.settings = settings
         self.checkpoints = checkpoints
-        self.analysis = settings["analysed_as"]
+        self.analysed_as = settings["analysed_as"]
         self.dim = settings["dim"]
         self.geometry = settings["geometry"]
         self.widths = np.broadcast_to(np.asarray(settings["widths"], float), self.dim)
@@ -96,11 +84,11 @@ class _Bounds:
     def upper(self, audit: Audit | None) -> Curves:
         settings = self.settings
         safe = settings.get("resample", True) or not settings["adaptive"]
-        if not (self.analysis in ("FTPL", "OFTPL", "Hedge") and settings.get("constant_rate") and safe):
+        if not (self.analysed_as in ("FTPL", "OFTPL", "Hedge") and settings.get("constant_rate") and safe):
             return {}
-        if self.analysis == "Hedge" or (self.analysis, settings["noise"]) == ("FTPL", "Gumbel"):
+        if self.analysed_as == "Hedge" or (self.analysed_as, settings["noise"]) == ("FTPL", "Gumbel"):
             return self._hedge()
-        if self.analysis == "OFTPL" and not settings["guess_averages_losses"]:
+        if self.analysed_as == "OFTPL" and not settings["guess_averages_losses"]:
             return {}  # nothing bounds the guess's error
         if "density" not in settings or "reach" not in settings:
             return {}
@@ -117,7 +105,7 @@ class _Bounds:
         if self.geometry == "Box":
             signs = theory.random_signs_regret(self.checkpoints, self.dim, self.widths.mean(), self.lipschitz)
             curves["worst case for any learner"] = signs
-        if self.analysis == "deterministic" and self.geometry in ("Ball", "Box", "Simplex"):
+        if self.analysed_as == "deterministic" and self.geometry in ("Ball", "Box", "Simplex"):
             tents = theory.deterministic_lower_bound(self.checkpoints, self.widths.max(), self.lipschitz)
             curves["worst case for a deterministic learner" + self.condition] = tents
         return curves
@@ -126,7 +114,7 @@ class _Bounds:
         settings = self.settings
         eta = self.settings["eta"]
         lipschitz = self.lipschitz
-        guess_errors = 2 * lipschitz if self.analysis == "OFTPL" else None
+        guess_errors = 2 * lipschitz if self.analysed_as == "OFTPL" else None
         derived = partial(
             theory.derived_bound,
             eta=eta,
@@ -147,7 +135,7 @@ class _Bounds:
                 guess_errors=guess_errors,
             )
             curves["bound for a finite set"] = self._curve_with_gaps(finite, gaps)
-        if (self.analysis, settings["noise"]) == ("FTPL", "Exponential") and np.ndim(eta) == 0:
+        if (self.analysed_as, settings["noise"]) == ("FTPL", "Exponential") and np.ndim(eta) == 0:
             curves["Suggala and Netrapalli's bound"] = self._curve(
                 lambda t: theory.sn_bound(t, eta, self.dim, self.widths.max(), lipschitz, alpha, beta)
             )
@@ -183,6 +171,23 @@ class _Bounds:
         length = min(self.settings.get("restart", rounds), rounds)
         stretches, rest = divmod(int(rounds), length)
         return stretches * bound(length) + (bound(rest) if rest else 0)
+
+
+def _is_estimated(settings: Mapping[str, Any]) -> bool:
+    return settings.get("lipschitz_source", "given") != "given"
+
+
+def _marked(curves: Curves, estimated: bool) -> Curves:
+    return {f"{label}, L estimated": curve for label, curve in curves.items()} if estimated else curves
+
+
+def _loss_range(settings: Mapping[str, Any]) -> float:
+    """The smallest of the known values for the range of one round's loss."""
+    ranges = [settings.get("sampled_range"), settings.get("loss_range")]
+    if settings.get("lipschitz") and "l1_diameter" in settings:
+        ranges.append(settings["lipschitz"] * settings["l1_diameter"])
+    # A sample that met no change in the loss says nothing about its range.
+    return min((size for size in ranges if size is not None and size > 0), default=np.inf)
 
 
 def _mean_gaps(audit: Audit, checkpoints: np.ndarray) -> np.ndarray:

@@ -30,10 +30,11 @@ from ftpl_jax.problems.setting import Setting
 from ftpl_jax.runtime.workers import in_parallel
 
 _REPLICATES = 8  # points in a cell
-_TILE, _MOST_ENTRIES = 1024, 2**22  # cells in one call, and coordinates
+_TILE = 1024  # cells in one call
+_MOST_ENTRIES = 2**22  # coordinates in one call
 _SHARE = 1 / 512  # of a round's weight: a cell that may have more is split
 _MOST_CELLS = 2**15  # of one size
-_FINEST = 2.0**-21
+_FINEST = 2.0**-21  # a cell with this side, in the unit cube, is not split
 _OPTIMISM = 2  # a cell may dip below its lowest point by so many times the range of its points
 _MOST_FIRST_POINTS = 2**18
 
@@ -46,20 +47,8 @@ class Integral(NamedTuple):
     cells: Cells
 
 
-class _Sums(NamedTuple):
-    """For some cells, each round's and replicate's log weight, and mean loss under that weight."""
-
-    log_weights: np.ndarray
-    means: np.ndarray
-
-    @classmethod
-    def joined(cls, parts: Sequence[_Sums]) -> _Sums:
-        log_weights, means = map(np.stack, zip(*parts, strict=True))
-        return cls(logsumexp(log_weights, 0), np.sum(softmax(log_weights, 0) * means, 0))
-
-
 class Quadrature:
-    """Sums for one sequence. `rates` has each round's eta."""
+    """Computes Hedge's expected loss on one sequence. `rates` has each round's eta."""
 
     def __init__(self, sequence: SharedSequence, rates: np.ndarray) -> None:
         self._sequence = sequence
@@ -84,7 +73,8 @@ class Quadrature:
         while corners.size:
             points = self._points(corners, size, rng)
             log_volume = dim * np.log(size)
-            whole = whole or self._summed(points, log_volume)[0]
+            if whole is None:
+                whole = self._summed(points, log_volume)[0]
             sums, (shares, hopes) = self._summed(points, log_volume, whole)
             whole = _Sums.joined([*settled, sums])
             likely = np.flatnonzero((hopes > np.log(_SHARE / fineness)) & (size > _FINEST))
@@ -126,7 +116,10 @@ class Quadrature:
     def _summed(
         self, points: np.ndarray, log_volume: float, whole: _Sums | None = None
     ) -> tuple[_Sums, np.ndarray]:
-        """Also the logarithm of each cell's greatest share of `whole` in any round: as seen, and at most."""
+        """The sums over these cells, and the logarithm of each one's greatest share of `whole` in any round.
+
+        The shares have two rows: that which the cell's points show, and the most that the cell may have.
+        """
         sequence = self._sequence
         dim, replicates, count = points.shape
         width = min(_TILE, max(_MOST_ENTRIES // (dim * replicates), 1))
@@ -152,47 +145,6 @@ class Quadrature:
         return _Sums.joined(sums), np.hstack(shares)[:, :count]
 
 
-def _tiles(count: int, width: int) -> list[np.ndarray]:
-    """Consecutive numbers, with the last repeated to fill its tile."""
-    return [np.minimum(first + np.arange(width), count - 1) for first in range(0, count, width)]
-
-
-@jit
-@brief
-def _from_cube(domain: Domain, unit: Array) -> Array:
-    return domain.from_cube(unit.reshape(len(unit), -1)).reshape(-1, *unit.shape[1:])
-
-
-def _tile_sums(
-    loss: Loss, sequence: PyTree, schedule: Array, points: Array, counts: Array
-) -> tuple[Array, Array]:
-    """The least sum, the weight relative to it and the mean loss, by round and replicate; and the shares."""
-    rounds, live = counts
-    shape = points.shape[1:]
-    is_live = jnp.arange(shape[1]) < live
-    columns = points.reshape(len(points), -1)
-
-    def step(t: Array, carry: tuple[RunningSum, Array, Array]) -> tuple[RunningSum, Array, Array]:
-        sums, table, shares = carry
-        eta, level, level_residue = schedule[:, t]
-        losses = one_round(loss, columns, round_data(sequence, t)).reshape(shape)
-        # A point on a barrier at the edge has no weight. The comparator reports any other that is not finite.
-        counted = is_live & jnp.isfinite(sums.total + losses)
-        totals = jnp.where(counted, sums.total, jnp.finfo(losses.dtype).max / 4)
-        least = totals.min(1, keepdims=True)
-        weights = jnp.where(counted, jnp.exp(-eta * (totals - least + sums.residue)), 0)
-        weight = weights.sum(1)
-        mean = jnp.where(counted, weights * losses, 0).sum(1) / jnp.where(weight > 0, weight, 1)
-        heights = eta * (sums.total - level + (sums.residue - level_residue))
-        lowest = heights.min(0)
-        highest = heights.max(0)
-        shares = jnp.fmax(shares, jnp.stack([-lowest, _OPTIMISM * (highest - lowest) - lowest]))
-        return sums.add(losses), table.at[t].set(jnp.stack([least[:, 0], weight, mean])), shares
-
-    blank = jnp.zeros((schedule.shape[1], 3, shape[0])), jnp.full((2, shape[1]), -jnp.inf, points.dtype)
-    return lax.fori_loop(0, rounds, step, (RunningSum.zeros(shape), *blank))[1:]
-
-
 def first_points(difficulty: Difficulty) -> int:
     """How many points it takes for every basin to hold one."""
     return min(pool_size(difficulty.domain.cube_dim, difficulty.rounds, difficulty.rough), _MOST_FIRST_POINTS)
@@ -212,6 +164,74 @@ def rates(learner: Hedge, setting: Setting) -> Array:
 @jit
 @brief
 def fixed_points(learner: Hedge, domain: Domain) -> Array:
+    """The points of Hedge's grid or finite set, as columns."""
     cells = learner.cells(domain)
     assert cells is not None
     return cells.points
+
+
+class _Sums(NamedTuple):
+    """For some cells, each round's and replicate's log weight, and mean loss under that weight."""
+
+    log_weights: np.ndarray
+    means: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence[_Sums]) -> _Sums:
+        log_weights, means = map(np.stack, zip(*parts, strict=True))
+        return cls(logsumexp(log_weights, 0), np.sum(softmax(log_weights, 0) * means, 0))
+
+
+def _tiles(count: int, width: int) -> list[np.ndarray]:
+    """Consecutive numbers, with the last repeated to fill its tile."""
+    return [np.minimum(first + np.arange(width), count - 1) for first in range(0, count, width)]
+
+
+@jit
+@brief
+def _from_cube(domain: Domain, unit: Array) -> Array:
+    return domain.from_cube(unit.reshape(len(unit), -1)).reshape(-1, *unit.shape[1:])
+
+
+class _TileTotals(NamedTuple):
+    """What `_tile_sums` carries from round to round."""
+
+    sums: RunningSum  # each point's cumulative loss
+    table: Array  # by round and replicate: the least sum, the weight relative to it, and the mean loss
+    shares: Array  # as `Quadrature._summed` gives them
+
+
+def _tile_sums(
+    loss: Loss, sequence: PyTree, schedule: Array, points: Array, counts: Array
+) -> tuple[Array, Array]:
+    """The `table` and `shares` of `_TileTotals`, after all rounds."""
+    rounds, live = counts
+    shape = points.shape[1:]
+    is_live = jnp.arange(shape[1]) < live
+    columns = points.reshape(len(points), -1)
+
+    def step(t: Array, totals: _TileTotals) -> _TileTotals:
+        sums, table, shares = totals
+        eta, level, level_residue = schedule[:, t]
+        losses = one_round(loss, columns, round_data(sequence, t)).reshape(shape)
+        # A point on a barrier at the edge has no weight. The comparator reports any other that is not finite.
+        counted = is_live & jnp.isfinite(sums.total + losses)
+        cumulative = jnp.where(counted, sums.total, jnp.finfo(losses.dtype).max / 4)
+        least = cumulative.min(1, keepdims=True)
+        weights = jnp.where(counted, jnp.exp(-eta * (cumulative - least + sums.residue)), 0)
+        weight = weights.sum(1)
+        mean = jnp.where(counted, weights * losses, 0).sum(1) / jnp.where(weight > 0, weight, 1)
+        heights = eta * (sums.total - level + (sums.residue - level_residue))
+        lowest = heights.min(0)
+        highest = heights.max(0)
+        shares = jnp.fmax(shares, jnp.stack([-lowest, _OPTIMISM * (highest - lowest) - lowest]))
+        table = table.at[t].set(jnp.stack([least[:, 0], weight, mean]))
+        return _TileTotals(sums.add(losses), table, shares)
+
+    blank = _TileTotals(
+        sums=RunningSum.zeros(shape),
+        table=jnp.zeros((schedule.shape[1], 3, shape[0])),
+        shares=jnp.full((2, shape[1]), -jnp.inf, points.dtype),
+    )
+    totals = lax.fori_loop(0, rounds, step, blank)
+    return totals.table, totals.shares

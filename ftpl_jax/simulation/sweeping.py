@@ -1,4 +1,4 @@
-"""Runs one learner and problem over a grid of settings."""
+"""Runs one learner and problem over a grid of settings. Studies build their grids with `combinations` too."""
 
 import dataclasses
 import inspect
@@ -59,22 +59,57 @@ def sweep(
         settings = {f"{number}: {name_of(cell)}": cell for number, cell in enumerate(cells, 1)}
 
     # Every cell is built before any runs, so that a wrong setting loses no work.
-    groups: dict[tuple[int, ...], tuple[Problem, dict[str, Learner]]] = {}
+    groups: dict[tuple[int, ...], _Group] = {}
     for name, cell in settings.items():
-        ours, rest = _built(learner, cell)
-        fields = {field.name for field in dataclasses.fields(ours)} if isinstance(ours, Learner) else set()
+        built, rest = _built(learner, cell)
+        fields = {field.name for field in dataclasses.fields(built)} if isinstance(built, Learner) else set()
         for path in [path for path in rest if path.split(".")[0] in fields - _arguments(problem)]:
-            ours = _replaced(ours, path, rest.pop(path))
-        theirs = {path: value for path, value in cell.items() if path in rest or path in _arguments(problem)}
-        if (group := tuple(map(id, theirs.values()))) not in groups:
-            groups[group] = _problem_with(*_built(problem, theirs)), {}
-        groups[group][1][name] = ours
+            built = _replaced(built, path, rest.pop(path))
+        of_problem = {
+            path: value for path, value in cell.items() if path in rest or path in _arguments(problem)
+        }
+        if (group := tuple(map(id, of_problem.values()))) not in groups:
+            groups[group] = _Group(_problem_with(*_built(problem, of_problem)), {})
+        groups[group].learners[name] = built
     results = {
         name: result
         for shared, learners in groups.values()
         for name, result in compare(shared, learners, seeds, tolerance, key, **options).items()
     }
     return Sweep({name: results[name] for name in settings}, settings)
+
+
+class Variant(NamedTuple):
+    """One choice for a part of a sweep, and the swept values that it has, by name."""
+
+    swept: dict[str, Any]
+    value: Any
+
+
+def combinations(
+    parts: Mapping[str, list[Variant]], check_count: Callable[[int], None] | None = None
+) -> list[Variant]:
+    """Every choice of one variant for each part in which the parts agree on the values that they share."""
+    rows = [Variant({}, {})]
+    for name, variants in parts.items():
+        earlier = rows
+        rows = []
+        for swept, chosen in earlier:
+            rows += [
+                Variant(swept | variant.swept, chosen | {name: variant.value})
+                for variant in variants
+                if all(swept.get(setting, value) == value for setting, value in variant.swept.items())
+            ]
+            if check_count:
+                check_count(len(rows))
+    return rows
+
+
+class _Group(NamedTuple):
+    """The cells that share a problem, and so can be compared in one call."""
+
+    problem: Problem
+    learners: dict[str, Learner]
 
 
 def _values(name: str, values: Any) -> list[Any]:
@@ -90,7 +125,7 @@ def _arguments(maker: Any) -> set[str]:
 
 
 def _built(maker: Any, cell: Settings) -> tuple[Any, dict[str, Any]]:
-    """What `maker` is, or makes from the settings that it takes; and the other settings."""
+    """Call `maker`, if it is a function, with the settings that it takes. Also gives the other settings."""
     taken = _arguments(maker)
     made = maker(**{name: cell[name] for name in cell if name in taken}) if callable(maker) else maker
     return made, {name: cell[name] for name in cell if name not in taken}
@@ -119,29 +154,3 @@ def _replaced(whole: Any, path: str, value: Any) -> Any:
             whole.replace(**change) if isinstance(whole, Component) else dataclasses.replace(whole, **change)
         )
     raise ValueError(f"{type(whole).__name__} has no {head!r} to sweep")
-
-
-class Variant(NamedTuple):
-    """One choice for a part of a sweep, and the swept values that it has, by name."""
-
-    swept: dict[str, Any]
-    value: Any
-
-
-def combinations(
-    parts: Mapping[str, list[Variant]], check_count: Callable[[int], None] | None = None
-) -> list[Variant]:
-    """Every choice of one variant for each part in which the parts agree on the values that they share."""
-    rows = [Variant({}, {})]
-    for name, variants in parts.items():
-        earlier = rows
-        rows = []
-        for swept, chosen in earlier:
-            rows += [
-                Variant(swept | variant.swept, chosen | {name: variant.value})
-                for variant in variants
-                if all(swept.get(setting, value) == value for setting, value in variant.swept.items())
-            ]
-            if check_count:
-                check_count(len(rows))
-    return rows

@@ -46,11 +46,9 @@ def by_hedge_law(run: Run) -> Outcome:
             found = quadrature.over_points(np.asarray(fixed_points(learner, domain)))
             return {"losses": found.losses[None], "errors": found.errors[None]}
         rng = numpy_generator(run.key, fineness)
-        losses, errors, cells = quadrature.over_domain(first_points(run.comparator.difficulty), rng, fineness)
-        return {
-            name: part[None]
-            for name, part in (cells._asdict() | {"losses": losses, "errors": errors}).items()
-        }
+        found = quadrature.over_domain(first_points(run.comparator.difficulty), rng, fineness)
+        parts = found.cells._asdict() | {"losses": found.losses, "errors": found.errors}
+        return {name: part[None] for name, part in parts.items()}
 
     detail = "the exact law, as a sum over the actions"
     for fineness in _FINENESSES:
@@ -62,13 +60,13 @@ def by_hedge_law(run: Run) -> Outcome:
         detail = f"the exact law, as a sum over {rows['log_volumes'].size:,} cells"
     options = replace(run.options, seeds=run.options.least_seeds, tolerance=None)
     seeds = by_seeds(run._replace(options=options), f"seeds-{fineness}")
-    strata = Strata(rows["losses"][..., None], 0 * rows["errors"][0], rows["errors"][0])
+    strata = Strata(rows["losses"][..., None], np.zeros_like(rows["errors"][0]), rows["errors"][0])
     settings = run.learner.describe(run.setting) | {"method_detail": detail}
     return seeds._replace(settings=settings, strata=strata, margins=0.0)
 
 
 def _padded(points: np.ndarray, log_volumes: np.ndarray) -> Cells:
-    """With empty cells up to a power of 2, so that similar runs share a program."""
+    """The cells, padded with empty ones up to a power of 2, so that similar runs share a program."""
     more = (1 << (len(log_volumes) - 1).bit_length()) - len(log_volumes)
     log_volumes = np.pad(log_volumes, (0, more), constant_values=-np.inf).astype(checks.float_type())
     return Cells(np.pad(points, ((0, 0), (0, more)), mode="edge"), log_volumes)

@@ -38,13 +38,14 @@ from ftpl_jax.simulation.estimators.spans import (
 from ftpl_jax.simulation.estimators.tables import table_side
 from ftpl_jax.simulation.run import Outcome, Run
 
-_INTERVALS = 32
-_REFINEMENTS = (1, 4, 16)
-TILE, TILES = 256, 64  # draws in a row of the store, and the most rows in one call
+_INTERVALS = 32  # between the levels of the noise, at first
+_REFINEMENTS = (1, 4, 16)  # factors on that number, tried in turn
+_TILE = 256  # draws that the chunk store keeps together, as one row
+_MOST_TILES = 64  # in one call
 
 
 class Law(Estimator):
-    """The action's law in each round, as a sum. Hedge's is in `hedge_law`."""
+    """Sums each round's expected loss over the action's law. Hedge is handed on to `hedge_law`."""
 
     name = "law"
 
@@ -74,12 +75,12 @@ def _by_envelope(run: Run, coarsest: int) -> Outcome:
     seeds = run.options.least_seeds
     for factor in _REFINEMENTS:
         side = (coarsest - 1) * int(factor**0.5) + 1
-        levels = noise_levels(_INTERVALS * factor)
+        levels = _noise_levels(_INTERVALS * factor)
         spans = Spans(run, Table.empty(run.problem.loss, side=side))
-        play = partial(_play, run, spans, Repeated(play_span), levels)
-        tiles = -(-seeds // TILE)
+        play = partial(_span_rows, run, spans, Repeated(_play_span), levels)
+        tiles = -(-seeds // _TILE)
         rows = run.gather(
-            *(Work(f"law-{factor}-{i}", tiles, TILES, partial(play, i)) for i in range(len(spans)))
+            *(Work(f"law-{factor}-{i}", tiles, _MOST_TILES, partial(play, i)) for i in range(len(spans)))
         )
         fine, coarse, size = np.stack([span["means"][0].sum(0, dtype=np.float64) for span in rows], 1)
         # Halving the resolution about quadruples the error, so the change is thrice the error left.
@@ -91,10 +92,16 @@ def _by_envelope(run: Run, coarsest: int) -> Outcome:
             break
     detail = f"the exact law, from a table of {side:,} points at {2 * len(levels) - 1:,} levels of the noise"
     settings = {"method_detail": detail, "oracle": "a search of the whole table"}
-    return Outcome(losses, settings, Strata(fine[None, :, None], 0 * error, error + rounding))
+    return Outcome(losses, settings, Strata(fine[None, :, None], np.zeros_like(error), error + rounding))
 
 
-def _play(
+def _noise_levels(intervals: int) -> np.ndarray:
+    """The levels of the noise at which the envelope is touched. They crowd into both tails."""
+    s = np.linspace(0, 1, intervals + 1)
+    return np.clip(s**3 * (10 - 15 * s + 6 * s**2), 2.0**-24, 1 - 2.0**-24)
+
+
+def _span_rows(
     run: Run,
     spans: Spans,
     program: Repeated,
@@ -104,7 +111,8 @@ def _play(
     count: int,
     device: Any,
 ) -> Rows:
-    bounds = np.array([spans.ends[span], first * TILE, count * TILE], np.int32)
+    """The chunk of `count` tiles from tile number `first`. A loss that is not finite is an error."""
+    bounds = np.array([spans.ends[span], first * _TILE, count * _TILE], np.int32)
     with jax.default_device(device):
         found = jax.device_get(program(spans.shared_play, spans.stages[span], *bounds, levels, run.key))
     rows = {name: values[:count].copy() for name, values in found.items()}
@@ -112,32 +120,43 @@ def _play(
     return rows
 
 
-class _Tally(NamedTuple):
-    """Each draw's running loss, and the first round in which that was not finite, as `[groups, width]`."""
+@brief
+def _play_span(
+    shared_play: SharedPlay, stage: Stage, end: Array, first: Array, count: Array, levels: Array, key: Array
+) -> dict[str, Array]:
+    """The span's expected loss, the same at half the resolution, and the losses of sampled draws."""
+    draws = shared_play.learner.noise.quantile(levels)[None]
+    key = draw_key(key, 0)
 
-    sums: RunningSum
-    bad_loss: Array
+    def law(stage: Stage, table: Table, round_loss: RoundLoss, refined: bool) -> _RoundDistribution:
+        objective = shared_play.followed(stage._replace(past=table))
+        points, slopes = _envelope(objective, table.nodes[0], sigmas_at(stage, draws)[0], refined)
+        below = shared_play.learner.noise.cdf(slopes * stage.state.rate.eta)
+        return _RoundDistribution(one_round(round_loss.loss, points[None], round_loss.z), below)
 
-    @classmethod
-    def blank(cls, rounds: int) -> _Tally:
-        # A CPU does best with a tile that fits its caches, and an accelerator with all draws at once.
-        shape = (TILES, TILE) if jax.default_backend() == "cpu" else (1, TILES * TILE)
-        return cls(RunningSum.zeros(shape), jnp.full(shape, rounds, jnp.int32))
+    def visit(totals: _SpanTotals, stage: Stage, round_loss: RoundLoss) -> _SpanTotals:
+        table = stage.past
+        t = stage.t
+        assert isinstance(table, Table)
+        fine = law(stage, table, round_loss, True)
+        coarse = law(stage, table.thinned(), round_loss, False)
+        means = totals.means.add(jnp.stack([fine.mean, coarse.mean, jnp.abs(fine.losses).max()]))
 
-    def plus(self, t: Array, first: Array, count: Array, play: Callable[[Array], Array]) -> _Tally:
-        """Add `play(numbers)` for `count` draws from number `first`."""
-        width = self.bad_loss.shape[1]
+        def sampled(numbers: Array) -> Array:
+            return fine.sample(as_levels(random_words(key, t, numbers)))
 
-        def add(group: Array, tally: _Tally) -> _Tally:
-            losses = play(first + group * width + jnp.arange(width, dtype=jnp.int32))
-            sums = RunningSum(*(part[group] for part in tally.sums)).add(losses)
-            bad = first_time(tally.bad_loss[group], t, ~jnp.isfinite(losses))
-            return jax.tree.map(lambda whole, part: whole.at[group].set(part), tally, _Tally(sums, bad))
+        return _SpanTotals(means, totals.tally.plus(t, first, count, sampled))
 
-        return lax.fori_loop(jnp.int32(0), -(-count // width), add, self)
+    blank = _SpanTotals(RunningSum.zeros((3,)), _Tally.blank(shared_play.setting.rounds))
+    _, (means, tally) = shared_play.along(stage, end, visit, blank)
+    return {
+        "sums": tally.sums.total.reshape(_MOST_TILES, _TILE),
+        "bad_loss": tally.bad_loss.reshape(_MOST_TILES, _TILE),
+        "means": jnp.broadcast_to(jnp.stack(means), (_MOST_TILES, 2, 3)),
+    }
 
 
-class _Law(NamedTuple):
+class _RoundDistribution(NamedTuple):
     """The round's loss at each vertex of the envelope, and the probability of a vertex up to that one."""
 
     losses: Array
@@ -153,46 +172,36 @@ class _Law(NamedTuple):
         )
 
 
-def noise_levels(intervals: int) -> np.ndarray:
-    """The levels of the noise at which the envelope is touched. They crowd into both tails."""
-    s = np.linspace(0, 1, intervals + 1)
-    return np.clip(s**3 * (10 - 15 * s + 6 * s**2), 2.0**-24, 1 - 2.0**-24)
+class _Tally(NamedTuple):
+    """Each draw's running loss, and the first round in which that was not finite, as `[groups, width]`."""
+
+    sums: RunningSum
+    bad_loss: Array
+
+    @classmethod
+    def blank(cls, rounds: int) -> _Tally:
+        # A CPU does best with a tile that fits its caches, and an accelerator with all draws at once.
+        shape = (_MOST_TILES, _TILE) if jax.default_backend() == "cpu" else (1, _MOST_TILES * _TILE)
+        return cls(RunningSum.zeros(shape), jnp.full(shape, rounds, jnp.int32))
+
+    def plus(self, t: Array, first: Array, count: Array, play: Callable[[Array], Array]) -> _Tally:
+        """Add `play(numbers)` for `count` draws from number `first`."""
+        width = self.bad_loss.shape[1]
+
+        def add(group: Array, tally: _Tally) -> _Tally:
+            losses = play(first + group * width + jnp.arange(width, dtype=jnp.int32))
+            sums = RunningSum(*(part[group] for part in tally.sums)).add(losses)
+            bad = first_time(tally.bad_loss[group], t, ~jnp.isfinite(losses))
+            return jax.tree.map(lambda whole, part: whole.at[group].set(part), tally, _Tally(sums, bad))
+
+        return lax.fori_loop(jnp.int32(0), -(-count // width), add, self)
 
 
-@brief
-def play_span(
-    shared_play: SharedPlay, stage: Stage, end: Array, first: Array, count: Array, levels: Array, key: Array
-) -> dict[str, Array]:
-    """The span's expected loss, the same at half the resolution, and the losses of sampled draws."""
-    draws = shared_play.learner.noise.quantile(levels)[None]
-    key = draw_key(key, 0)
+class _SpanTotals(NamedTuple):
+    """What `_play_span` carries from round to round."""
 
-    def law(stage: Stage, table: Table, round_loss: RoundLoss, refined: bool) -> _Law:
-        objective = shared_play.followed(stage._replace(past=table))
-        points, slopes = _envelope(objective, table.nodes[0], sigmas_at(stage, draws)[0], refined)
-        below = shared_play.learner.noise.cdf(slopes * stage.state.rate.eta)
-        return _Law(one_round(round_loss.loss, points[None], round_loss.z), below)
-
-    def visit(
-        carry: tuple[RunningSum, _Tally], stage: Stage, round_loss: RoundLoss
-    ) -> tuple[RunningSum, _Tally]:
-        table = stage.past
-        t = stage.t
-        assert isinstance(table, Table)
-        fine = law(stage, table, round_loss, True)
-        coarse = law(stage, table.thinned(), round_loss, False)
-        means = carry[0].add(jnp.stack([fine.mean, coarse.mean, jnp.abs(fine.losses).max()]))
-        return means, carry[1].plus(
-            t, first, count, lambda numbers: fine.sample(as_levels(random_words(key, t, numbers)))
-        )
-
-    blank = RunningSum.zeros((3,)), _Tally.blank(shared_play.setting.rounds)
-    means, tally = shared_play.along(stage, end, visit, blank)[1]
-    return {
-        "sums": tally.sums.total.reshape(TILES, TILE),
-        "bad_loss": tally.bad_loss.reshape(TILES, TILE),
-        "means": jnp.broadcast_to(jnp.stack(means), (TILES, 2, 3)),
-    }
+    means: RunningSum  # of the expected loss, the same at half the resolution, and the largest loss's size
+    tally: _Tally
 
 
 def _envelope(objective: Objective, nodes: Array, sigmas: Array, refined: bool) -> tuple[Array, Array]:

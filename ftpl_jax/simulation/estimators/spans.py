@@ -29,8 +29,73 @@ from ftpl_jax.simulation.run import Run
 _MOST_BYTES = 2**30  # for the copies of the past at the checkpoints
 
 
+def why_rounds_depend(run: Run) -> str | None:
+    """Why the rounds cannot be visited on their own, if they cannot."""
+    problem = run.problem
+    learner = run.learner
+    if not problem.adversary.one_sequence:
+        return "needs one sequence that all seeds share"
+    if not isinstance(learner, FTPL) or not learner.has_independent_rounds:
+        return "needs FTPL, OFTPL, or a subclass that declares independent_rounds"
+    if not learner.resample or learner.search.warm:
+        return "needs fresh noise in each round, and an oracle that does not start warm"
+    if not learner.noise.gives("quantile"):
+        return "needs noise with a quantile function"
+    if run.options.record_actions:
+        return "cannot record actions"
+    if run.measures:
+        return "cannot take measures, which follow each seed's own actions"
+    stage = jax.eval_shape(lambda: (learner.init(run.setting, run.key), History.empty(problem)))
+    size = sum(np.size(leaf) * 4 for leaf in jax.tree.leaves(stage))
+    if size * len(checkpoints(problem.rounds)) > _MOST_BYTES or problem.domain.dim > qmc.Sobol.MAXDIM // 8:
+        return "would need too much memory for this problem"
+    return None
+
+
+class SharedPlay(Component):
+    """The learner and the padded sequence. `setting` has the padded length for its horizon."""
+
+    learner: FTPL
+    setting: Setting
+    sequence: PyTree
+
+    def followed(self, stage: Stage) -> Objective:
+        return self.learner.followed(stage.state, stage.past)
+
+    def round_loss(self, t: Array) -> RoundLoss:
+        return self.setting.round_loss(round_data(self.sequence, t))
+
+    def along[Carry](
+        self, stage: Stage, end: Array, visit: Callable[[Carry, Stage, RoundLoss], Carry], carry: Carry
+    ) -> tuple[Stage, Carry]:
+        """Visit each round from `stage` up to `end`, before its loss is added."""
+
+        def step(t: Array, both: tuple[Stage, Carry]) -> tuple[Stage, Carry]:
+            stage, carry = both
+            round_loss = self.round_loss(t)
+            # The learner's state depends neither on its move nor on a key.
+            unused: Any = None
+            later = end_round(
+                self.learner, stage, Move(self.setting.domain.centre, unused), round_loss, unused
+            )
+            return later, visit(carry, stage, round_loss)
+
+        return lax.fori_loop(stage.t, end, step, (stage, carry))
+
+    @brief
+    def arrive(self, stage: Stage, t: Array) -> tuple[Stage, Objective, RoundLoss]:
+        """The stage before round `t`, what the learner then follows, and the loss that it will meet."""
+        stage = self.along(stage, t, lambda *_: None, None)[0]
+        return stage, self.followed(stage), self.round_loss(t)
+
+
+def sigmas_at(stage: Stage, draws: Array) -> Array:
+    """Columns of noise at rate 1, at the rate of the round that follows `stage`."""
+    return draws / stage.state.rate.eta.reshape(-1, 1)
+
+
 class Visit(NamedTuple):
-    """What the searches of one round need. Only scoring reads `loss`."""
+    """One round, as its searches need it. Only `score` reads `loss`, so no search sees the round itself."""
 
     t: int
     first: int  # the first round that the learner remembers
@@ -85,7 +150,7 @@ class OnDemand[Value]:
 
 
 class Spans:
-    """The stage at which each span begins, with one kind of past.
+    """The spans between checkpoints, and the stage at which each begins. Stages are built on from `past`.
 
     Attributes:
         firsts: Each span's first round, counting from 0.
@@ -114,7 +179,7 @@ class Spans:
         return len(self.ends)
 
     def walk(self, span: int, rounds: Iterable[int] | None = None) -> Iterator[Visit]:
-        """Some rising rounds from this span on; by default, all of its own."""
+        """Visit `rounds`, which must rise and not precede this span. By default, visit the span's own."""
         stage = self.stages[span]
         for t in range(self.firsts[span], self.ends[span]) if rounds is None else rounds:
             stage, objective, loss = self._arrive(self.shared_play, stage, np.int32(t))
@@ -122,7 +187,7 @@ class Spans:
             yield Visit(int(t), int(first), objective, stage, loss, self._kernel)
 
     def sample(self, span: int, count: int, rng: np.random.Generator) -> Sample:
-        """Up to `count` of the span's rounds."""
+        """Cut the span into at most `count` stretches, and draw one round from each."""
         first = self.firsts[span]
         end = self.ends[span]
         edges = np.linspace(first, end, min(count, end - first) + 1).round().astype(int)
@@ -136,72 +201,7 @@ def sampled_seeds(rows: Sequence[Rows], seeds: int) -> np.ndarray:
 
 
 def _placed(tree: Any) -> Any:
-    """On the device, with the types that a program gives back: Python's numbers would be weakly typed."""
+    """`tree` on the device, with no weak types, so that it has the types that a program gives back."""
     return jax.device_put(
         jax.tree.map(lambda leaf: np.asarray(leaf) if jax.typeof(leaf).weak_type else leaf, tree)
     )
-
-
-def sigmas_at(stage: Stage, draws: Array) -> Array:
-    """Columns of noise at rate 1, at the rate of the round that follows `stage`."""
-    return draws / stage.state.rate.eta.reshape(-1, 1)
-
-
-class SharedPlay(Component):
-    """The learner and the padded sequence. `setting` has the padded length for its horizon."""
-
-    learner: FTPL
-    setting: Setting
-    sequence: PyTree
-
-    def followed(self, stage: Stage) -> Objective:
-        return self.learner.followed(stage.state, stage.past)
-
-    def round_loss(self, t: Array) -> RoundLoss:
-        return self.setting.round_loss(round_data(self.sequence, t))
-
-    def along[Carry](
-        self, stage: Stage, end: Array, visit: Callable[[Carry, Stage, RoundLoss], Carry], carry: Carry
-    ) -> tuple[Stage, Carry]:
-        """Visit each round from `stage` up to `end`, before its loss is added."""
-
-        def step(t: Array, both: tuple[Stage, Carry]) -> tuple[Stage, Carry]:
-            stage, carry = both
-            round_loss = self.round_loss(t)
-            # The learner's state depends neither on its move nor on a key.
-            unused: Any = None
-            later = end_round(
-                self.learner, stage, Move(self.setting.domain.centre, unused), round_loss, unused
-            )
-            return later, visit(carry, stage, round_loss)
-
-        return lax.fori_loop(stage.t, end, step, (stage, carry))
-
-    @brief
-    def arrive(self, stage: Stage, t: Array) -> tuple[Stage, Objective, RoundLoss]:
-        """The stage before round `t`, what the learner then follows, and the loss that it will meet."""
-        stage = self.along(stage, t, lambda *_: None, None)[0]
-        return stage, self.followed(stage), self.round_loss(t)
-
-
-def why_rounds_depend(run: Run) -> str | None:
-    """Why the rounds cannot be visited on their own, if they cannot."""
-    problem = run.problem
-    learner = run.learner
-    if not problem.adversary.one_sequence:
-        return "needs one sequence that all seeds share"
-    if not isinstance(learner, FTPL) or not learner.has_independent_rounds:
-        return "needs FTPL, OFTPL, or a subclass that declares independent_rounds"
-    if not learner.resample or learner.search.warm:
-        return "needs fresh noise in each round, and an oracle that does not start warm"
-    if not learner.noise.gives("quantile"):
-        return "needs noise with a quantile function"
-    if run.options.record_actions:
-        return "cannot record actions"
-    if run.measures:
-        return "cannot take measures, which follow each seed's own actions"
-    stage = jax.eval_shape(lambda: (learner.init(run.setting, run.key), History.empty(problem)))
-    size = sum(np.size(leaf) * 4 for leaf in jax.tree.leaves(stage))
-    if size * len(checkpoints(problem.rounds)) > _MOST_BYTES or problem.domain.dim > qmc.Sobol.MAXDIM // 8:
-        return "would need too much memory for this problem"
-    return None

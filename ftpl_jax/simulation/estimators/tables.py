@@ -16,7 +16,8 @@ from ftpl_jax.simulation.run import Run
 
 # A table is used only if it is about as exact as float32 arithmetic is anyway.
 _MISFIT = 1e-6
-# Steep walls must not excuse an error where the learner plays: of a round's range near the best action.
+# This one is a fraction of a round's range near the best action, so that steep walls elsewhere cannot excuse
+# an error where the learner plays.
 _LOCAL_MISFIT = 1e-4
 _SIDES = {1: (257, 1025, 4097), 2: (129, 257, 513), 3: (33, 65)}
 _BLOCK = 64  # rounds checked in one call
@@ -38,13 +39,13 @@ def _coarsest_side(run: Run) -> int | None:
     if domain.dim > 1 and (isinstance(problem.loss.function, Features) or run.comparator.difficulty.rough):
         return None
     worst = 0.0
-    last = 0
+    last_side = 0
     for side in _SIDES.get(domain.dim, ()):
         pays = domain.dim == 1 or side**domain.dim + 12288 * 4**domain.dim <= 1024 * problem.rounds
         # The error falls no faster than the fourth power of the spacing.
-        if pays and worst * (last / side) ** 4 <= 2:
+        if pays and worst * (last_side / side) ** 4 <= 2:
             worst = _misfit(run, Table.empty(problem.loss, side=side))
-            last = side
+            last_side = side
             if worst <= 1:
                 return side
     return None
