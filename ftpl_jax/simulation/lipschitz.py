@@ -67,7 +67,9 @@ def lipschitz_source(problem: Problem) -> str:
         return "given"
     if problem.adversary.one_sequence:
         return "estimated from sampled gradients, including those of rounds that the learner had not yet met"
-    return "estimated from sampled gradients" + (" in a pilot run" if problem.adversary.adaptive else "")
+    if problem.adversary.adaptive:
+        return "estimated from sampled gradients in a pilot run"
+    return "estimated from sampled gradients"
 
 
 def _played_rows(

@@ -54,7 +54,7 @@ class OracleBenchmark:
 
     @property
     def front(self) -> list[str]:
-        """The oracles, fastest first, that no faster one matches in mean gap."""
+        """The Pareto front, fastest first: each oracle whose mean gap is below that of every faster one."""
         front: list[str] = []
         for name in sorted(self.scores, key=lambda name: self.scores[name].seconds_per_solve):
             if not front or self.scores[name].mean_gap < self.scores[front[-1]].mean_gap:
@@ -77,7 +77,7 @@ class OracleBenchmark:
     def _table(self) -> list[tuple[str, ...]]:
         rows: list[tuple[str, ...]] = [("oracle", "µs per solve", "mean gap", "worst gap", "regret", "")]
         for name, (seconds, mean, worst, regret) in self.scores.items():
-            mark = "on the front" * (name in self.front)
+            mark = "on the front" if name in self.front else ""
             rows.append((name, f"{seconds * 1e6:.1f}", f"{mean:.2g}", f"{worst:.2g}", str(regret), mark))
         return rows
 
@@ -122,11 +122,11 @@ def benchmark_oracles(
         reference = max(stronger, key=lambda oracle: oracle.evaluations)
 
     def solve_all(learner: FTPL) -> tuple[np.ndarray, float]:
-        stages = [Batched(_solve, (learner, setting, past, root), chunk_width(each)) for past in pasts]
+        solvers = [Batched(_solve, (learner, setting, past, root), chunk_width(each)) for past in pasts]
         seconds = np.inf
         for _ in range(2):
             start = time.perf_counter()
-            solved = [in_chunks(stage, each, stage.width) for stage in stages]
+            solved = [in_chunks(solver, each, solver.width) for solver in solvers]
             seconds = min(seconds, time.perf_counter() - start)
         values = np.concatenate(list(map(_values, pasts, solved, strict=True)))
         return values.astype(np.float64), seconds / (each * _STAGES)

@@ -1,4 +1,4 @@
-"""The loss once more in float64, at points that are exactly in the domain, to see what rounding did."""
+"""Measures what rounding did, by scoring again in float64 at points that lie exactly in the domain."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -23,7 +23,9 @@ _NEIGHBOURS = 8
 _JITTER = 1e-3
 _PLAUSIBLE = 16  # times the errors seen nearby. A greater change is the other side of a jump
 _FINER = 2.0**-24  # float64's last place beside float32's, times 32
-_MOST_ROUNDS, _MOST_POINTS, _MOST_ENTRIES = 1024, 16, 2**20  # in one call
+_MOST_ROUNDS = 1024  # in one call
+_MOST_POINTS = 16  # in one call
+_MOST_ENTRIES = 2**20  # of the points and data in one call
 
 
 class Rounding:
@@ -41,15 +43,20 @@ class Rounding:
         self._marks = checkpoints(sequence.rounds)
         dim = sequence.setting.domain.dim
         row = sum(leaf[0].size for leaf in jax.tree.leaves(sequence.rows))
-        self._rounds = int(np.clip(_MOST_ENTRIES // (dim + row), 1, _MOST_ROUNDS))
+        self._block_rounds = int(np.clip(_MOST_ENTRIES // (dim + row), 1, _MOST_ROUNDS))
         self._width = int(np.clip(_MOST_ENTRIES // dim, 1, _MOST_POINTS))
         self._promotes = can_promote()
         self._known: dict[bytes, np.ndarray] = {}
         self._plausible: float | None = None
-        self.resolution = self.plain_error = self.rescored_error = np.zeros(len(self._marks))
+        self.resolution = np.zeros(len(self._marks))
+        self.plain_error = np.zeros(len(self._marks))
+        self.rescored_error = np.zeros(len(self._marks))
 
     def look_near(self, point: np.ndarray) -> None:
-        """Measure the rounding around the first point given. An optimum itself is often on a jump's edge."""
+        """Measure the rounding near `point`. Only the first call does anything.
+
+        It looks at neighbours, since an optimum itself is often on the edge of a jump.
+        """
         if self._plausible is not None:
             return
         jitters = np.random.default_rng(0).uniform(-1, 1, (len(point), _NEIGHBOURS))
@@ -81,7 +88,7 @@ class Rounding:
         self._plausible = _PLAUSIBLE * (float(np.median(largest_errors)) + 2 * roundoff * largest_swing)
 
     def cumulative_losses(self, points: np.ndarray) -> np.ndarray:
-        """Of each column, as `[checkpoints, points]`."""
+        """The cumulative loss of each column of `points`, as `[checkpoints, points]`."""
         if (name := points.tobytes()) not in self._known:
             sums = np.zeros((len(self._marks), points.shape[1]))
             for block in self._blocks():
@@ -96,7 +103,7 @@ class Rounding:
         """The cumulative loss at the checkpoints of an action for each round, given the plain `losses`."""
         if self._promotes:
             precise = [
-                self._table(actions[np.resize(block, self._rounds), :, None], block)[:, 0]
+                self._table(actions[np.resize(block, self._block_rounds), :, None], block)[:, 0]
                 for block in self._blocks()
             ]
             losses = self._mended(losses, np.concatenate(precise))
@@ -110,7 +117,9 @@ class Rounding:
 
     def _blocks(self) -> Iterator[np.ndarray]:
         rounds = self._sequence.rounds
-        return (np.arange(i, min(i + self._rounds, rounds)) for i in range(0, rounds, self._rounds))
+        return (
+            np.arange(i, min(i + self._block_rounds, rounds)) for i in range(0, rounds, self._block_rounds)
+        )
 
     def _at_points(self, points: np.ndarray, block: np.ndarray) -> np.ndarray:
         count = points.shape[1]
@@ -119,7 +128,7 @@ class Rounding:
         return np.hstack(tables)[:, :count]
 
     def _table(self, points: np.ndarray, block: np.ndarray) -> np.ndarray:
-        padded = jax.tree.map(lambda leaf: leaf[np.resize(block, self._rounds)], self._sequence.rows)
+        padded = jax.tree.map(lambda leaf: leaf[np.resize(block, self._block_rounds)], self._sequence.rows)
         with jax.enable_x64(True):
             table = _in_float64(self._sequence.setting.loss, points, padded, np.int32(len(block)))
             return np.asarray(table)[: len(block)]

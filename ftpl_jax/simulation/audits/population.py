@@ -1,4 +1,4 @@
-"""Hedge's stand-in that sets its chain beside sequential Monte Carlo.
+"""A learner that stands in for Hedge in the audit, and compares its chain with sequential Monte Carlo.
 
 A chain lags where it cannot cross between basins. A population need not cross: it is reweighted by each
 loss, a part at a time, and so follows the density from round to round.
@@ -40,7 +40,7 @@ class _State(NamedTuple):
 
 
 class Population(Learner):
-    """Plays the first of many chains. Its state sums their shift."""
+    """Runs many chains and as many particles, and plays the first chain. Its state sums how they differ."""
 
     learner: Hedge
 
@@ -79,14 +79,15 @@ class Population(Learner):
         wider_past = state.wider_past.add(round_loss.z)
         draw = partial(self.learner.chain.draw, past, rate.eta)
         chains = jax.vmap(draw)(state.chains, jax.random.split(chain_key, SIZE))
-        rates = state.rate.eta, rate.eta
-        particles = self._bridged(state.particles, wider_past, round_loss, *rates, particle_key)
+        particles = self._bridged(
+            state.particles, wider_past, round_loss, state.rate.eta, rate.eta, particle_key
+        )
         return _State(rate, chains, particles, past, wider_past, key, state.marks, state.shifts.add(shift))
 
     def _bridged(
         self, particles: Array, past: History, latest: RoundLoss, old_eta: Array, eta: Array, key: Array
     ) -> Array:
-        """From the last round's density to the next one's. `past` already has the `latest` loss."""
+        """Move the particles from the last round's density to the next. `past` already includes `latest`."""
         steps = self.learner.chain.steps
         energy, basins, lines = self._stronger.fitted(past, eta)
 
@@ -113,6 +114,6 @@ def _weighted(round_loss: RoundLoss, weight: Array, action: PyTree) -> Array:
 
 
 def _systematic(log_weights: Array, key: Array) -> Array:
-    """Who survives. Evenly spaced draws keep nearly all particles where the weights are nearly equal."""
+    """The particles that survive systematic resampling. Nearly all do if the weights are nearly equal."""
     places = (jnp.arange(SIZE) + jax.random.uniform(key)) / SIZE
     return jnp.sum(places[:, None] > jnp.cumsum(jax.nn.softmax(log_weights))[:-1], 1)

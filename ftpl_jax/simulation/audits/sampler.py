@@ -27,7 +27,7 @@ from ftpl_jax.simulation.play import Play, play
 from ftpl_jax.simulation.quadrature import Quadrature, first_points, fixed_points, rates
 from ftpl_jax.simulation.run import Outcome, Run
 
-_FIRST_SEED = 2**31  # no run reaches these numbers
+_FIRST_SEED = 2**31  # far above the seeds of any run
 _GRID_REPLICATES = 8
 _CHAIN_REPLICATES = 16
 _MOST_EFFORT = 2
@@ -66,7 +66,7 @@ class _SamplerAudit(NamedTuple):
         return cls(run.problem, run.setting, run.comparator, run.key, run.store)
 
     def with_enough_effort(self, learner: Hedge) -> Hedge:
-        """The grid if there is one and its shift is slight; or else the least chain with no clear shift."""
+        """Keep a grid whose shift is slight. Otherwise take the cheapest chain that shows no clear lag."""
         if learner.has_grid(self.problem.domain):
             shifts, regret = self._measured(learner, _GRID_REPLICATES)
             shift = Estimate.of(shifts[:, -1])
@@ -79,7 +79,10 @@ class _SamplerAudit(NamedTuple):
         return learner._with(_effort=_MOST_EFFORT)
 
     def counted(self, learner: Hedge, outcome: Outcome) -> Outcome:
-        """`outcome` with the shifts. A chain's audit has as many draws as the run, lest its noise rule."""
+        """`outcome` with the sampler's shifts.
+
+        A chain's audit takes as many draws as the run, so that its own noise does not dominate the interval.
+        """
         replicates = max(_CHAIN_REPLICATES, len(outcome.losses) // population.SIZE)
         if learner.has_grid(self.problem.domain):
             return outcome._replace(sampler_shifts=self._measured(learner, _GRID_REPLICATES)[0])

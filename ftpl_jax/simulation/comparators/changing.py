@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -46,10 +47,10 @@ def least_changing(
 
     Dynamic programming over a pool of actions places the changes, and a search then finds the best action
     between each two. Its finds join the pool, and the changes are placed again. On a `Finite` set this is
-    exact. Elsewhere every loss reported is one that some actions reach, so the true least can only be lower.
+    exact. Elsewhere every loss reported is one that some actions attain, so the true least can only be lower.
 
     Args:
-        setting: The problem's.
+        setting: The problem's setting.
         key: For the searches.
         budgets: `arange(k + 1)`.
         sequence: One seed's data, with the rounds in front.
@@ -73,8 +74,8 @@ def least_changing(
     room = max(len(stock), levels**2 + most_runs + len(_NUDGES) * varied**2)
     blank = jnp.tile(domain.middle[:, None], len(stock) + 4 * levels)
 
-    def improve(carry: PyTree, number: Array) -> tuple[PyTree, Array]:
-        pool, filled, segments = carry
+    def improve(state: _Pass, number: Array) -> tuple[_Pass, Array]:
+        pool, filled, segments = state
         # Budgets share most of their segments. Negated, the rows that pad them sort last.
         distinct, places = jnp.unique(-segments, return_inverse=True, axis=0, size=room, fill_value=0)
         finds, losses = _searched(empty, key, sequence, -distinct, pool, blank)
@@ -85,10 +86,10 @@ def least_changing(
         runs = jnp.where(number == 0, _runs(best[min(_NATURAL_CUTS, paths - 1), : _NATURAL_CUTS + 1]), 0)
         nearby = _neighbours(best[:varied, :varied], jnp.maximum(rounds // cuts >> number, 1), rounds)
         segments = jnp.vstack([best[:levels, :levels].reshape(-1, 3), runs, nearby])
-        return (pool, filled, _padded(segments, room)), totals
+        return _Pass(pool, filled, _padded(segments, room)), totals
 
     pool = jnp.hstack([fixed, blank, blank, blank[:, : most_runs + 4 * levels + 16 * varied**2]])
-    start = pool, jnp.int32(fixed.shape[1]), _padded(jnp.asarray(stock, jnp.int32), room)
+    start = _Pass(pool, jnp.int32(fixed.shape[1]), _padded(jnp.asarray(stock, jnp.int32), room))
     # The first pass only stocks the pool.
     totals = lax.scan(improve, start, jnp.arange(_PASSES))[1][1:].min(0)
     return own_losses.sum(), lax.cummin(totals)[jnp.minimum(budgets, levels - 1)]
@@ -97,10 +98,18 @@ def least_changing(
 def least_changing_once(
     setting: Setting, key: Array, budgets: Array, sequence: PyTree
 ) -> tuple[Array, Array]:
-    """For a sequence that all seeds share, which can afford a far larger pool."""
+    """`least_changing` with a far larger pool, which one sequence that all seeds share can afford."""
     is_exact = setting.domain.listed_actions is not None
     cuts = 0 if is_exact else min(_FINE_CUTS, math.isqrt(_MOST_REPLAYED // setting.rounds))
     return least_changing(setting, key, budgets, sequence, max(cuts, _COARSE_CUTS))
+
+
+class _Pass(NamedTuple):
+    """What one pass of `least_changing` hands to the next."""
+
+    pool: Array  # actions, as columns
+    filled: Array  # how many of its columns are in use
+    segments: Array  # those to search next
 
 
 def _search(domain: Domain) -> Oracle:
@@ -180,7 +189,7 @@ def _best_segments(setting: Setting, sequence: PyTree, pool: Array, levels: int)
         firsts = jnp.where(by_changing < costs, t, firsts)
         costs = jnp.minimum(costs, by_changing) + finite_or_worst(one_round(setting.loss, pool, z))
         columns = costs.argmin(1).astype(jnp.int32)
-        # Small numbers keep their digits.
+        # Only differences matter, so the least cost is taken off to keep their digits.
         return (costs - costs[-1].min(), firsts), (firsts[jnp.arange(levels), columns], columns)
 
     shape = (levels, pool.shape[1])

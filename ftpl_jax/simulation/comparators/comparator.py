@@ -36,9 +36,10 @@ from ftpl_jax.simulation.comparators.scanned import as_rows, hindsight
 from ftpl_jax.simulation.comparators.shared import SharedComparator
 from ftpl_jax.simulation.rounding import Rounding
 
-_CPU_WIDTH, _ACCELERATOR_WIDTH = 16, 1024  # sequences in a batch
+_CPU_WIDTH = 16  # sequences in a batch
+_ACCELERATOR_WIDTH = 1024  # the same on an accelerator
 _WIDE_BRACKET = 0.02  # of the regret
-_ROUNDINGS = 256  # last places; a wider bracket is the budget's doing
+_ROUNDINGS = 256  # units in the last place; a wider bracket is due to the proof's budget, not to rounding
 
 
 class Comparator:
@@ -61,24 +62,17 @@ class Comparator:
         key: Array,
         switches: int | None = None,
     ) -> None:
-        self._problem = problem = problem._with_code(oracle_fingerprint(problem, oracle))
+        self._problem = problem._with_code(oracle_fingerprint(problem, oracle))
         self._key = key
         self._budgets = None if switches is None else switch_budgets(switches, problem.rounds)
-        rivals = _oracles_of(learners)
-        self._rivals = rivals
+        self._learners_oracles = _oracles_of(learners)
         self._given = oracle
         self._default: SharedComparator | None = None
         self.shared: Rows | None = None
         if problem.adversary.one_sequence and oracle is None and not problem.domain.is_solved_exactly:
-            strong = _strongest(map(stronger_multistart, [MultiStart(), *rivals]))
-            self._default = SharedComparator(
-                self.roughness, 8 * strong.starts * strong.passes, problem.lipschitz
-            )
-            self.search = str(self._default)
-            self.proof = self._default.proof
-            self.shared = self._default.rows
+            self._search_by_default()
         else:
-            self._prepare_scan(rivals, oracle)
+            self._prepare_scan(self._learners_oracles, oracle)
         if problem.adversary.one_sequence:
             self._finish_shared()
 
@@ -139,16 +133,19 @@ class Comparator:
     @cached_property
     def _fine_lower_bound(self) -> float:
         assert self.shared is not None
-        found = self.shared["best_point"], self.shared["best_losses"][-1]
-        return fine_lower_bound(self.sequence, *found, self._last_place / 16)
+        least = self.shared["best_losses"][-1]
+        return fine_lower_bound(self.sequence, self.shared["best_point"], least, self._last_place / 16)
 
     def ahead_of(self, learner: Learner) -> Comparator:
-        """Where each seed has its own comparator, that light search must keep ahead of a pilot's choice."""
+        """This comparator, made stronger than the oracle that a pilot chose for `learner`.
+
+        Only the lighter search of each seed's own sequence needs that.
+        """
         if self.shared:
             return self
         stronger = copy.copy(self)
         vars(stronger).pop("_batched_hindsight", None)
-        stronger._prepare_scan([*self._rivals, *_oracles_of([learner])], self._given)
+        stronger._prepare_scan([*self._learners_oracles, *_oracles_of([learner])], self._given)
         return stronger
 
     def least_losses(self, sequences: PyTree) -> np.ndarray:
@@ -162,23 +159,32 @@ class Comparator:
             as_rows(self._problem.domain, self._batched_hindsight(sequences, device)), changing
         )
 
-    def _prepare_scan(self, rivals: list[Oracle], given: Oracle | None) -> None:
+    def _search_by_default(self) -> None:
+        strong = _strongest(map(stronger_multistart, [MultiStart(), *self._learners_oracles]))
+        starts = 8 * strong.starts * strong.passes
+        self._default = SharedComparator(self.roughness, starts, self._problem.lipschitz)
+        self._default.solve()
+        self.search = str(self._default)
+        self.proof = self._default.proof
+        self.shared = self._default.rows
+
+    def _prepare_scan(self, learners_oracles: list[Oracle], given: Oracle | None) -> None:
         problem = self._problem
         one_sequence = self._problem.adversary.one_sequence
         dim = problem.domain.dim
-        final, earlier = (given, given) if given else _default_searches(self.difficulty, rivals)
-        # A pool per seed is dear. Two dimensions need no more, and in many no pool is dense.
+        final, earlier = (given, given) if given else _default_searches(self.difficulty, learners_oracles)
+        # A pool for each seed is costly. A small one is enough in 2 dimensions, and from 8 none is dense.
         pool = 4096 if one_sequence or 2 < dim < 8 else 1024
         if one_sequence and given and problem.rounds <= 2**16 and dim > 1:
             pool = 16384
         empty = History.empty(problem, max(pool, final.pool_size))
-        prover, self.proof = (
-            Proof(None, "left to the comparator that was given")
-            if given
-            else affordable_proof(
+        if given:
+            proof = Proof(None, "left to the comparator that was given")
+        else:
+            proof = affordable_proof(
                 empty, problem.rounds, problem.lipschitz, lambda: self.sequence, per_seed=not one_sequence
             )
-        )
+        prover, self.proof = proof
         self.search = str(final)
         self._arguments = (empty, earlier, final, prover, pilot_key(self._key))
 
@@ -193,11 +199,13 @@ class Comparator:
                 self.roughness.look_near(self.shared["best_point"])
         self._shared_changing = None
         if self._budgets is not None:
-            self._shared_changing = jax.device_get(compiled(least_changing_once)(*self._changing, rows))
+            self._shared_changing = jax.device_get(
+                compiled(least_changing_once)(*self._changing_arguments, rows)
+            )
         self.shared = _with_changing(self._rescored(self.shared), self._shared_changing)
 
     def _rescored(self, rows: Rows) -> Rows:
-        """Scored in float64, since a search in float32 also finds the points that rounding favours."""
+        """`rows` scored again in float64, since a search in float32 favours points with lucky rounding."""
         self.rounding.look_near(rows["best_point"])
         least = self.rounding.cumulative_losses(rows["points"]).min(1)
         rows = {name: values for name, values in rows.items() if name != "points"} | {"best_losses": least}
@@ -206,7 +214,7 @@ class Comparator:
         return rows
 
     @property
-    def _changing(self) -> tuple[Any, ...]:
+    def _changing_arguments(self) -> tuple[Any, ...]:
         return self._problem.setting, pilot_key(self._key), self._budgets
 
     @cached_property
@@ -215,7 +223,7 @@ class Comparator:
 
     @cached_property
     def _batched_changing(self) -> Batched:
-        return self._batched(least_changing, self._changing)
+        return self._batched(least_changing, self._changing_arguments)
 
     def _batched(self, function: Callable[..., PyTree], arguments: tuple[Any, ...]) -> Batched:
         rounds = self._problem.rounds
@@ -232,22 +240,23 @@ def _oracles_of(learners: Iterable[Learner]) -> list[Oracle]:
 def _with_changing(rows: Rows, changing: tuple[np.ndarray, np.ndarray] | None) -> Rows:
     if changing is None:
         return rows
-    # An action that changes less often is also one that may change more often.
-    switching = np.minimum.accumulate(np.minimum(changing[1], rows["best_losses"][..., -1:]), -1)
-    return rows | {"switching_losses": switching, "dynamic_loss": np.minimum(changing[0], switching[..., -1])}
+    dynamic, switching = changing
+    # Whatever is possible with fewer changes is possible with more.
+    switching = np.minimum.accumulate(np.minimum(switching, rows["best_losses"][..., -1:]), -1)
+    return rows | {"switching_losses": switching, "dynamic_loss": np.minimum(dynamic, switching[..., -1])}
 
 
 def _strongest[Search: Oracle](oracles: Iterable[Search]) -> Search:
     return max(oracles, key=lambda oracle: oracle.evaluations)
 
 
-def _default_searches(difficulty: Difficulty, rivals: list[Oracle]) -> tuple[Oracle, Oracle]:
+def _default_searches(difficulty: Difficulty, learners_oracles: list[Oracle]) -> tuple[Oracle, Oracle]:
     """The scan's search for the whole sequence, and that for its prefixes."""
     if difficulty.domain.is_solved_exactly:
         return Exact(), Exact()
     if difficulty.is_dense:
-        return _dense_searches(difficulty, rivals)
-    strong = _strongest(map(stronger_multistart, [MultiStart(), *rivals]))
+        return _dense_searches(difficulty, learners_oracles)
+    strong = _strongest(map(stronger_multistart, [MultiStart(), *learners_oracles]))
     starts = strong.starts * strong.passes
     final = MultiStart(16, 2 * strong.steps, 5 * strong.polish, passes=starts // 16)
     earlier = final._with(passes=-(-starts // 128))
@@ -257,8 +266,8 @@ def _default_searches(difficulty: Difficulty, rivals: list[Oracle]) -> tuple[Ora
     return final, earlier
 
 
-def _dense_searches(difficulty: Difficulty, rivals: list[Oracle]) -> tuple[Oracle, Oracle]:
-    searches = [difficulty.oracle(), *rivals]
+def _dense_searches(difficulty: Difficulty, learners_oracles: list[Oracle]) -> tuple[Oracle, Oracle]:
+    searches = [difficulty.oracle(), *learners_oracles]
     stronger = map(difficulty.stronger_than, searches)
     final = _strongest(search for search in stronger if isinstance(search, DenseStart))
     final = final._with(pool=max(search.pool_size for search in searches))

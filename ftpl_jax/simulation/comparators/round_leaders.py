@@ -15,10 +15,11 @@ from ftpl_jax.oracles.search import FEW_DIMENSIONS
 from ftpl_jax.runtime.workers import in_parallel
 
 _MOST_ROUNDS = 512
-_MOST_BOXES, _MOST_TERMS = 2**14, 2**20  # for one round: boxes, and boxes times past rounds
-# Of a round's range. Among cells that tie, a slight tilt picks the one that exponential noise favours.
-_TILT = 0.1
-_BRACKET = 1e-3
+_MOST_BOXES = 2**14  # for one round
+_MOST_TERMS = 2**20  # boxes times past rounds, for one round
+# Among cells that tie, a slight tilt picks the one that exponential noise favours.
+_TILT = 0.1  # of a round's range
+_BRACKET = 1e-3  # of a round's range
 _JOBS = 4
 
 
@@ -46,7 +47,8 @@ def round_leaders(roughness: Roughness) -> np.ndarray | None:
                 budget = method._with(boxes=min(_MOST_BOXES, _MOST_TERMS // t))
                 prover = Prover(budget, past, point, value, sigma)
                 prover.lower_bound(_BRACKET * scale)
-                point = points[:, t] = prover.point
+                point = prover.point
+                points[:, t] = point
 
     list(in_parallel([partial(fill, range(1 + job, points.shape[1], _JOBS)) for job in range(_JOBS)]))
     return points

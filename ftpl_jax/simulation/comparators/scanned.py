@@ -28,6 +28,13 @@ class Hindsight(NamedTuple):
     bad_loss: Array  # the first t whose loss is not finite somewhere inside the domain, or the horizon
 
 
+class _Replay(NamedTuple):
+    """The rounds replayed so far, and the first of them whose loss was not finite."""
+
+    past: History
+    bad_loss: Array
+
+
 def as_rows(domain: Domain, found: Hindsight) -> Rows:
     losses = found.losses.on_host()
     rows = {
@@ -48,6 +55,7 @@ def hindsight(
     key: Array,
     sequence: PyTree,
 ) -> Hindsight:
+    """Search each checkpoint's prefix with `earlier`, and the whole sequence with `final`."""
     loss = empty.terms.source
     rounds = len(jax.tree.leaves(sequence)[0])
     marks = checkpoints(rounds)
@@ -55,23 +63,23 @@ def hindsight(
     def data(t: Array) -> PyTree:
         return jax.tree.map(lambda leaf: leaf[t], sequence)
 
-    def replay(t: Array, carry: tuple[History, Array]) -> tuple[History, Array]:
-        past = carry[0].add(data(t))
+    def add_round(t: Array, replay: _Replay) -> _Replay:
+        past = replay.past.add(data(t))
         # A barrier at the edge or a hole at the centre is no fault until it is played.
-        return past, first_time(carry[1], t, ~past.is_finite)
+        return _Replay(past, first_time(replay.bad_loss, t, ~past.is_finite))
 
-    def up_to(carry: tuple[PyTree, Array], end: Array) -> tuple[tuple[PyTree, Array], Minimum]:
-        (replayed, last_point) = carry
-        replayed = lax.fori_loop(replayed[0].rounds, end, replay, replayed)
+    def up_to(carry: tuple[_Replay, Array], end: Array) -> tuple[tuple[_Replay, Array], Minimum]:
+        replay, last_point = carry
+        replay = lax.fori_loop(replay.past.rounds, end, add_round, replay)
         oracle = jax.tree.map(lambda last, other: jnp.where(end == rounds, last, other), final, earlier)
-        found = oracle.solve_from(last_point, replayed[0], None, key)
-        return (replayed, loss.domain.flatten(found.point).astype(last_point.dtype)), found
+        found = oracle.solve_from(last_point, replay.past, None, key)
+        return (replay, loss.domain.flatten(found.point).astype(last_point.dtype)), found
 
-    start = (empty, jnp.asarray(rounds)), loss.domain.middle
-    ((past, bad_loss), _), found = lax.scan(up_to, start, jnp.asarray(marks, jnp.int32))
+    start = (_Replay(empty, jnp.asarray(rounds)), loss.domain.middle)
+    (whole, _), found = lax.scan(up_to, start, jnp.asarray(marks, jnp.int32))
     last = jax.tree.map(lambda part: part[-1], found)
     if prover:
-        last = prover.prove(past, None, last)
+        last = prover.prove(whole.past, None, last)
         last = last._replace(lower_bound=unless_contradicted(last.lower_bound))
     points = jax.vmap(loss.domain.flatten)(found.point).at[-1].set(loss.domain.flatten(last.point))
 
@@ -91,4 +99,4 @@ def hindsight(
     best_points, losses = lax.scan(least, RunningSum.zeros(marks.shape), spans)[1]
     # A search that ends on a loss of minus infinity leaves no finite comparator.
     unscored = jnp.min(marks - 1, where=~jnp.isfinite(losses.total), initial=rounds)
-    return Hindsight(best_points, losses, last.lower_bound, jnp.minimum(bad_loss, unscored))
+    return Hindsight(best_points, losses, last.lower_bound, jnp.minimum(whole.bad_loss, unscored))

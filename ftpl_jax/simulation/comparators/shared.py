@@ -31,7 +31,7 @@ _DATA_POINTS = 256
 _ROUGH_DATA_POINTS = 2048
 _LONG_LINE = 1024  # rounds; from here a smooth line's few starts are worth a program of their own
 _FINAL_PATIENCE = 5
-# Before play the proof only looks for other basins. This is of the spread of a sum of the rounds.
+# Before play the proof only looks for other basins, so it aims at this fraction of a round's range * sqrt(T).
 _FIRST_BRACKET = 1e-2
 _NARROWING = 2
 _MOST_STAGES = 24
@@ -42,7 +42,7 @@ _BLOCK = 2**16  # rounds scored at once
 
 
 class SharedComparator:
-    """The best action found for each checkpoint's prefix.
+    """The best action for each checkpoint's prefix. `solve` finds them, and must be called first.
 
     Attributes:
         rows: Its results, as `Comparator` describes them.
@@ -56,22 +56,25 @@ class SharedComparator:
         self._marks = checkpoints(self._sequence.rounds)
         self._empty = self._sequence.empty_history()
         self._extended = Repeated(extended)
-        method, self.proof = affordable_proof(
+        self._method, self.proof = affordable_proof(
             self._empty, self._sequence.rounds, lipschitz, lambda: self._sequence
         )
+        self._prover: Prover | None = None
 
+    def solve(self) -> None:
+        """Find the best actions, and prove a first lower bound. A loss found rough is searched again."""
+        roughness = self._roughness
         searched_as_rough = roughness.rough
         self._points = self._searched()
         self.rows = self._scored(self._points)
         roughness.look_near(self.rows["best_point"])
-        self._prover = None
         self._aim = _FIRST_BRACKET * roughness.local_range * math.sqrt(self._sequence.rounds)
-        if method:
-            found = self.rows["best_point"], self.rows["best_losses"][-1]
+        if self._method:
+            least = self.rows["best_losses"][-1]
             whole = self._extended(self._empty, self._sequence.padded, np.int32(self._sequence.rounds))
-            self._prover = Prover(method, whole, *found, spread=in_parallel)
+            self._prover = Prover(self._method, whole, self.rows["best_point"], least, spread=in_parallel)
             self._prover.lower_bound(self._aim)
-            if self._prover.value < found[1] - _NEW_BASIN * roughness.local_range:
+            if self._prover.value < least - _NEW_BASIN * roughness.local_range:
                 roughness.note_hidden_basin()  # the proof found a basin that the pool has no point in
         if roughness.rough and not searched_as_rough:
             self._points = self._searched()
@@ -144,8 +147,10 @@ class SharedComparator:
             tried = np.hstack([best[:, : max(starts, _STARTS)], data])
             candidates = Candidates(*kernel.evaluate(past, tried))
             patience = _FINAL_PATIENCE if is_last else 1
-            difficulty = {"rough": rough, "jumps": self._roughness.jumps}
-            return least_point(kernel, past, candidates, rng, starts=starts, patience=patience, **difficulty)
+            jumps = self._roughness.jumps
+            return least_point(
+                kernel, past, candidates, rng, starts=starts, patience=patience, rough=rough, jumps=jumps
+            )
 
         def search_along(places: list[int], device: Any) -> list[np.ndarray]:
             past = self._empty
