@@ -83,7 +83,8 @@ def _run(options: argparse.Namespace) -> None:
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
         if folder and folder.manifest and folder.manifest.outdated:
             reasons += "\nThe results to be overwritten are set aside, and come back if you undo the change"
-        raise ValueError(f"{len(failures)} cell{'s' * (len(failures) > 1)} failed:{reasons}")
+        cells = "cells" if len(failures) > 1 else "cell"
+        raise ValueError(f"{len(failures)} {cells} failed:{reasons}")
 
 
 def _stored(path: Path) -> "Folder":

@@ -112,7 +112,7 @@ class Player(Adversary):
         return Comparator(self.problem.replace(data=others_plays), [self.learner], oracle, key)
 
     def refitted(self, own_plays: np.ndarray, others_plays: np.ndarray) -> tuple[Player, bool]:
-        """This player, set for another run by the second half of the last, and whether that is much change.
+        """This player refitted to the second half of the last run, and whether its scale changed much.
 
         Actions that are far worse than the rest swell the payoff's range, and each play of one spoils the
         mixture. Late plays avoid them, so their range is the one that matters.
@@ -137,7 +137,7 @@ class Player(Adversary):
 
 
 def _with_oracle(learner: Learner, problem: Problem) -> Learner:
-    """The default oracle at its least effort. The best replies show whatever that costs."""
+    """Give a leader with no oracle the default one at its least effort. Any misses show in the gap."""
     leader = innermost(learner)
     if not isinstance(leader, Leader) or leader.oracle is not None:
         return learner
@@ -179,7 +179,7 @@ def _typical_range(problem: Problem) -> Array:
 @jit
 @brief
 def _losses(problem: Problem, own: Any, others: Any) -> Array:
-    """`[m, n]`, from the player's actions `[dim, n]` and the other's `[other's dim, m]`."""
+    """The losses `[m, n]` of the player's actions `[dim, n]` against the other's `[other's dim, m]`."""
     return lax.map(lambda z: jax.vmap(problem.loss.at_vector, (1, None))(own, z), others.T)
 
 

@@ -105,7 +105,7 @@ class _Match(NamedTuple):
     """One run, the searches for the best replies to it, and T times its gap."""
 
     run: Play
-    paired: np.ndarray
+    paired: np.ndarray  # the total payoff of each of x's plays against all of y's
     replies: tuple[Comparator, Comparator]
     total_gap: float
 

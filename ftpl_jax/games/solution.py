@@ -66,15 +66,16 @@ class Solution(display.Summarised):
     @property
     def regrets(self) -> tuple[float, float]:
         """R_x and R_y. Their sum over T is the gap."""
-        lower, mean, upper = (
-            self.rounds * float(part[-1]) for part in (self.lowers, self.payoffs, self.uppers)
-        )
+        lower = self.rounds * float(self.lowers[-1])
+        mean = self.rounds * float(self.payoffs[-1])
+        upper = self.rounds * float(self.uppers[-1])
         return mean - lower, upper - mean
 
     def plot(self, ax: "Axes | None" = None, *, label: str | None = None) -> "Axes":
         """Draw the duality gap against the round."""
         ax = plots.axes(ax)
-        ax.plot(self.checkpoints, self.gaps, label=label and plots.literal(label), **plots.marked_style(ax))
+        shown = plots.literal(label) if label else label
+        ax.plot(self.checkpoints, self.gaps, label=shown, **plots.marked_style(ax))
         scale = "log" if all(np.asarray(line.get_ydata()).min() > 0 for line in ax.lines) else "linear"
         ax.set(xscale="log", yscale=scale, xlabel="round t", ylabel="duality gap")
         if label:

@@ -44,7 +44,10 @@ class Audit:
 
     @property
     def alpha_beta(self) -> tuple[float, float]:
-        """Of the pairs with gap <= alpha + beta |sigma|_1 in every sample, that with the least mean."""
+        """The (alpha, beta) that covers every measured gap: gap <= alpha + beta |sigma|_1.
+
+        Many pairs do; this one allows the least gap on average.
+        """
         from scipy.optimize import linprog  # slow to import
 
         missed = self.gaps > 0

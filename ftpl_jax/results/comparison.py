@@ -53,9 +53,8 @@ class Comparison(Mapping[str, Result]):
         # The two audits share their random numbers, so their errors are added, not taken as independent.
         bias = Estimate(a.mean - b.mean, a.stderr + b.stderr, a.low - b.high, a.high - b.low)
         paired = _paired(one, other).allowing_for(bias)
-        if one.settings != other.settings or not np.array_equal(
-            one.losses, other.losses
-        ):  # not one run twice
+        is_same_run = one.settings == other.settings and np.array_equal(one.losses, other.losses)
+        if not is_same_run:
             paired = paired.widened(*np.add(one._last_margins, other._last_margins[::-1]).tolist())
         if np.array_equal(one.best_losses, other.best_losses):  # one comparator, which cancels
             return paired
@@ -76,12 +75,13 @@ class Comparison(Mapping[str, Result]):
         if measure is not None:
             return plot_measure(self, measure, ax, average, bounds)
         ax = plots.regret_curves({name: (r.checkpoints, r.curve) for name, r in self.items()}, ax, average)
-        for name, result in self.items() if bounds else ():
+        if not bounds:
+            return ax
+        for name, result in self.items():
+            drawn = worth_drawing(result.bounds(), result.settings, result.checkpoints)
             curves = {
                 label if label.startswith("worst case") else f"{name}: {label}": curve
-                for label, curve in worth_drawing(
-                    result.bounds(), result.settings, result.checkpoints
-                ).items()
+                for label, curve in drawn.items()
             }
             plots.bound_curves(curves, result.checkpoints, ax, average)
         return ax

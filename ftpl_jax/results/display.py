@@ -47,7 +47,9 @@ def as_html(rows: Sequence[Sequence[str]], caption: str = "", header: bool = Fal
 def as_numbers(values: ArrayLike) -> str:
     """A number, or the first few of a vector."""
     array = np.asarray(values)
-    shown = ", ".join(f"{entry:.4g}" for entry in array.flat[:6]) + ", ..." * (array.size > 6)
+    shown = ", ".join(f"{entry:.4g}" for entry in array.flat[:6])
+    if array.size > 6:
+        shown += ", ..."
     return f"[{shown}]" if array.ndim else shown
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree
-from ftpl_jax.cumulative.landscape import replayed
+from ftpl_jax.cumulative.landscape import excess_on_grid, grid_lines, replayed
 from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.problem import Problem
 from ftpl_jax.problems.rounds import checkpoints
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ftpl_jax.results.result import Result
-from ftpl_jax.cumulative.landscape import excess_on_grid, grid_lines
 
 _CELLS = {1: 40, 2: 24}  # a side, for counting actions
 _LARGEST_DOT = {1: 90, 2: 250}  # in square points
@@ -37,7 +36,7 @@ def plot_landscape(result: "Result", problem: Problem, ax: Any, at: Sequence[int
         raise ValueError("an adaptive adversary builds another landscape for each seed, so none is drawn")
     if problem.domain.dim == 1 and (at is not None or np.ndim(ax)):
         raise ValueError("in 1 dimension one pair of axes shows all rounds; give one `ax`, and no `at`")
-    with jax.enable_x64(result.settings["precision"] == "float64"):  # one key draws otherwise in each
+    with jax.enable_x64(result.settings["precision"] == "float64"):  # a key's draws depend on precision
         actions = result.to_xarray()["action"].to_numpy()
         sequences = _sequences(result, problem, actions)
         if problem.domain.dim == 1:
@@ -63,11 +62,10 @@ def _over_time(problem: Problem, sequences: PyTree, actions: np.ndarray, ax: "Ax
     excess, best = excess_on_grid(problem, sequences, marks)
     shading = _shade(ax, marks, line, excess.T, excess.max())
     ends = checkpoints(rounds)
-    dots = [
-        (np.full(len(shares), (start + 1 + end) / 2), places[0], shares)
-        for start, end in zip(np.r_[0, ends[:-1]], ends, strict=True)
-        for places, shares in [_gathered(actions[:, start:end].reshape(-1, 1), problem.domain)]
-    ]
+    dots = []
+    for start, end in zip(np.r_[0, ends[:-1]], ends, strict=True):
+        places, shares = _gathered(actions[:, start:end].reshape(-1, 1), problem.domain)
+        dots.append((np.full(len(shares), (start + 1 + end) / 2), places[0], shares))
     times, places, shares = map(np.concatenate, zip(*dots, strict=True))
     scale = _dot_scale(1, shares.max())
     _dots(ax, times, places, scale * shares)
@@ -93,7 +91,7 @@ def _snapshots(
     across, up = grid_lines(problem.domain)
     marks, order = np.unique(wanted, return_inverse=True)
     excess, best = excess_on_grid(problem, sequences, marks)
-    # Over t, so that one scale suits early and late rounds.
+    # Divided by t, so that one scale suits early and late rounds.
     excess = (excess / marks[:, None])[order].reshape(-1, len(up), len(across))
     dots = [_gathered(actions[:, t - 1], problem.domain) for t in wanted]
     largest = max(shares.max() for _, shares in dots)
@@ -142,7 +140,8 @@ def _explain(
     panels: list["Axes"], shading: Any, label: str, sequences: PyTree, largest: float, scale: float
 ) -> None:
     count = len(jax.tree.leaves(sequences)[0])
-    label += f"\nmean of {count} sequences" * (count > 1)
+    if count > 1:
+        label += f"\nmean of {count} sequences"
     bar = panels[-1].inset_axes((1.04, 0, 0.03 * len(panels) ** 0.5, 1))
     panels[-1].figure.colorbar(shading, bar, label=label)
     share = float(f"{largest / 4:.1g}")

@@ -38,12 +38,12 @@ def _of_study(folder: Path) -> Comparison:
         if stamp.file_name != file.name:
             continue
         # A run that is killed can leave a result beside the one that extends it.
-        rival = current[stamp.name][0] if stamp.name in current else stamp
-        if stamp.covers(rival):
+        earlier = current[stamp.name][0] if stamp.name in current else stamp
+        if stamp.covers(earlier):
             current[stamp.name] = stamp, result
-        elif not rival.covers(stamp):
+        elif not earlier.covers(stamp):
             raise ValueError(
-                f"{file} and {rival.file_name} are different results of the cell {stamp.name!r}; "
+                f"{file} and {earlier.file_name} are different results of the cell {stamp.name!r}; "
                 "move or rename the one that is not current"
             )
     if not current:

@@ -18,7 +18,7 @@ Identity = dict[str, str]  # a fingerprint for each part, by a name that message
 
 @dataclass(frozen=True)
 class Stamp:
-    """`seeds` and `tolerance` are what was asked for."""
+    """Identifies a cell of a study. `seeds` and `tolerance` are those asked for, not those achieved."""
 
     position: int
     label: str
@@ -34,18 +34,18 @@ class Stamp:
 
     @property
     def file_name(self) -> str:
-        """A file with this stamp and another name is a copy, and the user's own."""
+        """The name of the cell's file. One with this stamp and another name is the user's own copy."""
         slug = re.sub(r"[^\w.]+", "-", self.name, flags=re.ASCII).strip("-.")[:60]
         return f"{self.position:04}-{slug}-{self.numbers[:8]}.nc"
 
     @cached_property
     def work(self) -> str:
-        """The same for all cells that can use each other's chunks."""
+        """A digest that is equal for cells that can use each other's chunks."""
         return digest(self.identity)
 
     @cached_property
     def numbers(self) -> str:
-        """The same for all cells that have the same outcome."""
+        """A digest that is equal for cells that have the same outcome."""
         return digest([self.work, self.seeds, self.tolerance])
 
     def covers(self, other: Stamp) -> bool:

@@ -71,14 +71,14 @@ def as_dataset(fields: Mapping[str, Any]) -> "xarray.Dataset":
     for name, dimension in _ALONG_ROUNDS.items():
         if fields[name] is not None:
             variables[name] = (dimension, "round"), fields[name]
-    for name, values in vars(fields["audit"]).items() if fields["audit"] else ():
-        if values is not None:
-            variables[f"audit_{name}"] = ("audited_seed", "audited_round")[-values.ndim :], values
-    for name, values in vars(fields["strata"]).items() if fields["strata"] else ():
-        variables[f"strata_{name}"] = (
-            ("level", "round", "replicate") if values.ndim == 3 else ("round",),
-            values,
-        )
+    if fields["audit"]:
+        for name, values in vars(fields["audit"]).items():
+            if values is not None:
+                variables[f"audit_{name}"] = ("audited_seed", "audited_round")[-values.ndim :], values
+    if fields["strata"]:
+        for name, values in vars(fields["strata"]).items():
+            axes = ("level", "round", "replicate") if values.ndim == 3 else ("round",)
+            variables[f"strata_{name}"] = axes, values
     coordinates = {"round": fields["checkpoints"]}
     if measured := fields["measured"]:
         coordinates["measure"] = np.array(list(measured), object)

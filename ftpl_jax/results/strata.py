@@ -38,7 +38,7 @@ class Strata:
 
     @property
     def variances(self) -> np.ndarray:
-        """Of each stratum's mean."""
+        """The variance of each stratum's mean."""
         return _variances(self.replicates) / self.counts
 
     @property
@@ -55,9 +55,9 @@ class Strata:
         pairs = np.minimum(*counts)
         per_a, per_b = (1 / np.maximum(count, 1) for count in counts)
         variances = pairs * _variances(a * per_a[..., None] - b * per_b[..., None])
-        variances += (counts[0] - pairs) * per_a**2 * _variances(a) + (
-            counts[1] - pairs
-        ) * per_b**2 * _variances(b)
+        unpaired_a = (counts[0] - pairs) * per_a**2 * _variances(a)
+        unpaired_b = (counts[1] - pairs) * per_b**2 * _variances(b)
+        variances += unpaired_a + unpaired_b
         means = (np.nansum(a, -1) * per_a - np.nansum(b, -1) * per_b).sum(0)
         sampled = np.where(pairs > 0, pairs, np.maximum(*counts))
         return _cumulated(

@@ -66,20 +66,19 @@ class ChunkStore:
             for chunk, rows in finished:
                 self.chunks[chunk.stream][chunk.first] = rows
                 bar.update()
-        return [
-            {
-                name: values[: work.rows]
-                for name, values in joined(
-                    [self.chunks[work.stream][first] for first, _ in layout] or [{}]
-                ).items()
-            }
-            for work, layout in zip(requests, layouts, strict=True)
-        ]
+        return [self._rows(work, layout) for work, layout in zip(requests, layouts, strict=True)]
 
     def computed(self, chunks: Sequence[Chunk]) -> Generator[tuple[Chunk, Rows]]:
         """Each chunk with its rows, in any order."""
         with closing(in_parallel([chunk.job for chunk in chunks])) as finished:
             yield from zip(chunks, finished, strict=True)
+
+    def _rows(self, work: Work, layout: list[tuple[int, int]]) -> Rows:
+        """The rows of a request, once all its chunks are known. The last chunk may hold more than it asks."""
+        if not layout:
+            return {}
+        whole = joined([self.chunks[work.stream][first] for first, _ in layout])
+        return {name: values[: work.rows] for name, values in whole.items()}
 
     def _layout(self, work: Work) -> list[tuple[int, int]]:
         """The first row and size of each chunk of the request, using known chunks where there are any."""

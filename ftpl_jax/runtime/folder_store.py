@@ -1,4 +1,4 @@
-"""A store that is kept in a folder, and whose work the team's processes share."""
+"""A chunk store that is kept in a folder, and whose work the team's processes share."""
 
 import json
 import re
@@ -48,7 +48,8 @@ class FolderStore(ChunkStore):
 
     def decided(self, name: str, decide: Callable[[], Any]) -> Any:
         if name not in self.decisions:
-            # All decide, since deciding may gather; machines can differ, so the first one's word holds.
+            # Every process decides, since deciding may gather rows. Machines can differ, so all then take
+            # the first process's decision.
             self.decisions[name] = json.loads(team.share({name: json.dumps(decide()).encode()})[0][name])
             self._unsaved = True
         return self.decisions[name]
@@ -78,14 +79,14 @@ class FolderStore(ChunkStore):
         self.added += len(chunks)
 
     def _stored(self, chunk: Chunk, device: Any) -> Rows:
-        """The worker stores it, so that it waits for no slower chunk and survives an interrupt."""
+        """Compute a chunk and store it at once, so that it waits for no other and survives an interrupt."""
         rows = chunk.job(device)
         write_bytes(self._folder / _file_name(chunk), pack(rows), sync=False)
         return rows
 
 
 def delete_chunks(folder: Path) -> None:
-    """Delete a stored store. Its folder stays if the user has put anything there."""
+    """Delete a `FolderStore`'s files. The folder stays if the user has put anything there."""
     for path in _own_files(folder):
         path.unlink()
     remove_abandoned_drafts(folder)

@@ -22,9 +22,8 @@ def root_key(key: int | Array) -> Array:
         number = checks.whole("key", key, least=0)
         if number >= 2**64:
             raise ValueError(f"key must be below 2**64, got {number}")
-        words = jnp.array(
-            divmod(number, 2**32), jnp.uint32
-        )  # jax.random.key drops the high word in 32-bit mode
+        # jax.random.key would drop the high word in 32-bit mode.
+        words = jnp.array(divmod(number, 2**32), jnp.uint32)
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
@@ -44,7 +43,7 @@ def observing_key(acting_key: Array) -> Array:
 
 
 def numpy_generator(key: Array, *purpose: int) -> np.random.Generator:
-    """For draws on the host."""
+    """A generator for draws on the host. Each `purpose` gets an independent one."""
     return np.random.default_rng([*jax.random.key_data(key).tolist(), *purpose])
 
 

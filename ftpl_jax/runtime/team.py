@@ -15,7 +15,9 @@ Files = dict[str, bytes]
 
 _FAILED = "!failed"
 _STOPPED = "!stopped"
-_LEAST_BLOCK, _MOST_BLOCK = 2**12, 2**24  # bytes; few sizes, since each compiles
+# Messages are sent in blocks whose size is a power of 2, since each new size compiles.
+_LEAST_BLOCK = 2**12  # bytes
+_MOST_BLOCK = 2**24  # bytes
 _LONGEST_WAIT = 2_000_000  # seconds: 23 days, which is about the most milliseconds that 32 bits hold
 
 

@@ -31,7 +31,8 @@ class TrialStore(ChunkStore):
         timed = [chunk for stream in streams.values() for chunk in stream[1:enough]]
         seconds: dict[tuple[str, int], float] = {}
         began = time.perf_counter()
-        samples = list(super().computed([p._replace(job=partial(_timed, p, seconds)) for p in timed]))
+        timing = [chunk._replace(job=partial(_timed, chunk, seconds)) for chunk in timed]
+        samples = list(super().computed(timing))
         overlap = (time.perf_counter() - began) / (sum(seconds.values()) or 1)
         yield from samples
         for name, stream in streams.items():
@@ -39,10 +40,8 @@ class TrialStore(ChunkStore):
             for number, chunk in enumerate(stream[enough:]):
                 sample, rows = own[number % len(own)]
                 self.skipped += overlap * seconds[name, sample.first] * chunk.size / sample.size
-                yield (
-                    chunk,
-                    {key: np.resize(part, (chunk.size, *part.shape[1:])) for key, part in rows.items()},
-                )
+                copies = {key: np.resize(part, (chunk.size, *part.shape[1:])) for key, part in rows.items()}
+                yield chunk, copies
 
 
 def _timed(chunk: Chunk, seconds: dict[tuple[str, int], float], device: Any) -> Rows:

@@ -54,12 +54,12 @@ class Batched:
         device = device or jax.local_devices()[0]
         if device not in self._by_device:
             self._by_device[device] = self._compile(device)
-        chunk, arguments = self._by_device[device]
+        program, arguments = self._by_device[device]
         count = len(jax.tree.leaves(rows)[0])
 
         def batch(first: int) -> PyTree:
             chosen = np.minimum(first + np.arange(self.width), count - 1)
-            results = chunk(arguments, jax.tree.map(lambda leaf: leaf[chosen], rows))
+            results = program(arguments, jax.tree.map(lambda leaf: leaf[chosen], rows))
             return jax.tree.map(lambda leaf: np.asarray(leaf)[: count - first], results)
 
         return joined([batch(first) for first in range(0, count, self.width)])
@@ -134,7 +134,7 @@ def joined(chunks: list[PyTree]) -> PyTree:
 
 
 def _in_our_precision(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
-    """For another thread: the caller's setting may be local to its own."""
+    """`function`, made to run with this thread's precision settings in whichever thread calls it."""
     x64 = jax.config.read("jax_enable_x64")
     of_products = jax.config.values["jax_default_matmul_precision"]
 
@@ -155,7 +155,7 @@ def worker_devices() -> list[Any]:
 
 
 def device_memory(device: Any) -> int:
-    """An accelerator's, in bytes. One that does not say is taken to have 8 GiB."""
+    """An accelerator's memory in bytes. One that does not say is taken to have 8 GiB."""
     return (device.memory_stats() or {}).get("bytes_limit", 2**33)
 
 

@@ -35,11 +35,12 @@ class Argument:
         required = default is inspect.Parameter.empty
         options = _options(annotation)
         if annotation is inspect.Parameter.empty or any(isinstance(o, str | ForwardRef) for o in options):
-            return cls((), required, True if isinstance(default, _SCALARS) else None)
+            return cls((), required, sweeps=True if isinstance(default, _SCALARS) else None)
         bases = [_base(option) for option in options]
         if not any(base in _ARRAYS + _SEQUENCES for base in bases):
-            return cls(options, required, True)
-        return cls(options, required, None if float in bases or int in bases else False)
+            return cls(options, required, sweeps=True)
+        takes_a_number = float in bases or int in bases
+        return cls(options, required, sweeps=None if takes_a_number else False)
 
     @property
     def family(self) -> type | None:
@@ -47,7 +48,7 @@ class Argument:
 
     @property
     def item(self) -> Argument | None:
-        """What its entries are, if it takes a Python sequence and not an array."""
+        """The argument that each item is, if this one takes a Python sequence and not an array."""
         for option in self.options:
             if _base(option) in _SEQUENCES:
                 return Argument.of(next(iter(typing.get_args(option)), Any))
@@ -55,7 +56,7 @@ class Argument:
 
     @property
     def entry(self) -> Argument | None:
-        """What its values are, if it takes a mapping from names."""
+        """The argument that each value is, if this one takes a mapping from names."""
         for option in self.options:
             if _base(option) is collections.abc.Mapping and typing.get_args(option):
                 return Argument.of(typing.get_args(option)[1])

@@ -40,7 +40,7 @@ class Cell(ABC):
     Attributes:
         label: The learner's label in the file, or "game".
         swept: The cell's value of each swept setting.
-        shared: The names of those that are not the learner's own.
+        shared: The names of the swept settings that all learners share.
         options: The settings above the file's first table.
     """
 
@@ -50,7 +50,7 @@ class Cell(ABC):
     options: StudyOptions
 
     record_type: ClassVar[type[Record]]
-    trial_is: ClassVar[str]  # how its trial's cost stands to the real one, as a dry run says it
+    trial_is: ClassVar[str]  # the dry run's word for how good a trial's estimate is: "about" or "at least"
 
     @property
     def name(self) -> str:
@@ -60,18 +60,22 @@ class Cell(ABC):
         return jax.enable_x64(self.options.precision == "float64")
 
     def stamp(self, position: int, identifier: Identifier) -> Stamp:
-        """Its place in the study, and the fingerprints of all that its numbers depend on."""
+        """The cell's position in the study, and the fingerprints of all that its numbers depend on."""
         with self.in_precision():
             parts = self._fingerprints(identifier)
         # More seeds extend the same work, and the comparator has a fingerprint of its own.
         settings = dataclasses.replace(self.options, seeds=None, tolerance=None, comparator=None)
         identity = identifier.completed(parts, vars(settings), self.name)
-        asked = self.options.least_seeds, self.options.tolerance
-        return Stamp(position, self.label, self.swept, list(self.shared), identity, *asked)
+        seeds = self.options.least_seeds
+        tolerance = self.options.tolerance
+        return Stamp(position, self.label, self.swept, list(self.shared), identity, seeds, tolerance)
 
     @abstractmethod
     def run(self, stamp: Stamp, experiments: Experiments, chunks: Path, progress: bool) -> Record | None:
-        """Its record, or None in a process that has no part in it. `chunks` is the study's folder of them."""
+        """Compute the cell's record, keeping finished work under the folder `chunks`.
+
+        A process that takes no part in this cell gets None.
+        """
 
     @abstractmethod
     def trial_seconds(self, experiments: Experiments) -> float:
@@ -85,7 +89,7 @@ class Cell(ABC):
     @property
     @abstractmethod
     def program(self) -> Hashable:
-        """The same for cells that share their compiled code and take about as long."""
+        """A key that is equal for cells that share their compiled code and take about as long."""
 
     @property
     def memory(self) -> tuple[int, int]:

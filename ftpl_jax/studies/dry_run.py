@@ -43,7 +43,10 @@ def dry_run(path: Path, out: Path, overwrite: bool) -> Iterator[str]:
 
 
 def estimated_seconds(cells: Sequence[Cell], experiments: Experiments) -> float:
-    """Of cells that share a program, the first is tried and compiles, and the last stands for the rest."""
+    """How long the cells would take, from at most two trials for each compiled program.
+
+    The first cell's trial includes the compiling, and the last cell's stands for all the others.
+    """
     by_program = defaultdict(list)
     for cell in cells:
         by_program[cell.program].append(cell)

@@ -27,7 +27,8 @@ from ftpl_jax.studies.records import GameRecord, Record, ResultRecord
 _MOST_PANELS = 6
 _MOST_LINES = 10
 _MOST_BOUNDED = 6
-_MOST_INSIDE, _LEGEND_CHARACTERS = 5, 84  # entries that fit among the curves, and a line that fits below them
+_MOST_INSIDE = 5  # legend entries that fit among the curves
+_LEGEND_CHARACTERS = 84  # in a line of a legend below the curves
 _WIDTH = 6.4
 _HEIGHT = 4.0
 

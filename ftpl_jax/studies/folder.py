@@ -53,7 +53,7 @@ class Folder:
     @classmethod
     @contextmanager
     def locked(cls, path: Path) -> Iterator[Folder]:
-        """The system frees the lock when its process ends, however it ends."""
+        """Open the folder for this run alone. The system frees the lock however the process ends."""
         path.mkdir(parents=True, exist_ok=True)
         try:
             held = FileLock(path / ".ftpl-jax.lock").acquire(blocking=False)
@@ -64,18 +64,18 @@ class Folder:
 
     @property
     def records(self) -> list[Record]:
-        """Those that are not outdated, in the study's order."""
+        """The records that are not outdated, in the study's order."""
         outdated = self._outdated
         current = [record for file, record in self._records.items() if file not in outdated]
         return sorted(current, key=lambda record: record.stamp.position)
 
     @property
     def has_report(self) -> bool:
-        """False too if the file of that name is the user's own."""
+        """Whether a study wrote a report here. A user's own file of that name does not count."""
         return (self.path / REPORT).is_file() and _REPORT_MARK in (self.path / REPORT).read_bytes()
 
     def finished(self, stamps: Sequence[Stamp]) -> dict[int, Record]:
-        """A record with the numbers of each of these cells that has one, by the cell's position."""
+        """For each of these cells whose outcome is already stored, that record, by the cell's position."""
         by_numbers = {record.stamp.numbers: record for record in self._records.values()}
         own = {(record.stamp.numbers, record.stamp.name): record for record in self._records.values()}
         return {
@@ -85,13 +85,13 @@ class Folder:
         }
 
     def check_free(self, stamps: Sequence[Stamp], record_type: type[Record]) -> None:
-        """Refuse a study that would replace anything but its own results by the same or better ones."""
+        """Refuse a study that would lose anything here. It may only repeat or extend its own results."""
         if self.manifest is None and not self._records:
             names = (MANIFEST, *record_type.derived_files())
             refuse_to_replace((self.path / name for name in names), "was not written by a study")
         if dropped := _uncovered(self.records, stamps):
             old = dropped[0].stamp
-            more = f" and {len(dropped) - 1} more" * (len(dropped) > 1)
+            more = f" and {len(dropped) - 1} more" if len(dropped) > 1 else ""
             new = next((stamp for stamp in stamps if stamp.name == old.name), None)
             raise ValueError(
                 f"{self.path} has results for {old.name!r}{more}, and {_difference(old, new)}; "
@@ -154,7 +154,7 @@ class Folder:
         self._records[record.file] = record
 
     def _prune(self, stamps: Sequence[Stamp]) -> None:
-        """Delete each record that one of these cells' own has taken the place of."""
+        """Delete the records that the current records of these cells have superseded."""
         wanted = {stamp.position: stamp for stamp in stamps}
         current = [r.stamp for r in self._records.values() if wanted.get(r.stamp.position) == r.stamp]
         kept = set(_uncovered(self.records, current))

@@ -79,18 +79,20 @@ def _cells(study: Study, expander: Expander) -> Iterator[Cell]:
     for swept, chosen in rows:
         label, learner = chosen.get("learner", ("game", None))
         shared = tuple(names[place] for place in swept if place in common)
-        head = label, {names[place]: value for place, value in swept.items()}, shared
+        values = {names[place]: value for place, value in swept.items()}
         with jax.enable_x64(chosen["options"].arguments.get("precision") == "float64"):
             options = built(chosen["options"])
             if learner is None:
-                cell: Cell = GameCell(*head, options, *built(chosen["game"]))
+                cell: Cell = GameCell(label, values, shared, options, *built(chosen["game"]))
             else:
-                cell = SimulationCell(*head, options, built(chosen["problem"]), built(learner))
+                cell = SimulationCell(
+                    label, values, shared, options, built(chosen["problem"]), built(learner)
+                )
         yield cell
 
 
 def _short_names(places: set[str], common: set[str], labels: Mapping[str, Any]) -> dict[str, str]:
-    """Each swept place without its table's name, unless another setting would then have its name."""
+    """A name for each swept place. It drops the table's name, unless two settings would then clash."""
     tables = [*sorted((f"learners.{label}." for label in labels), key=len, reverse=True), "sweep."]
     names = {}
     taken = set[tuple[str, str]]()
@@ -128,7 +130,7 @@ def _named(
     changes: dict[str, Argument],
     change: Callable[..., Any],
 ) -> list[Variant]:
-    """Keys that the named function takes go to it, and the others `change` what it returns."""
+    """Expand a table with a `name`. The named function gets the keys it takes, and `change` the rest."""
 
     def make(function: Any, own: dict[str, Argument], /, **given: Any) -> Any:
         passed = {key: given.pop(key) for key in list(given) if key in own or key not in changes}

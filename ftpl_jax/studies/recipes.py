@@ -51,7 +51,10 @@ def combined(parts: Mapping[str, list[Variant]], place: str) -> list[Variant]:
 
 
 class Expander:
-    """`folder` is what paths are relative to, and `shared` is the study's [sweep] table."""
+    """Turns a study file's values into variants, one for each combination of swept values.
+
+    Paths are relative to `folder`, and `shared` is the study's [sweep] table.
+    """
 
     def __init__(self, folder: Path, shared: Mapping[str, list[Any]]) -> None:
         self._folder = folder
@@ -59,7 +62,7 @@ class Expander:
         self._references = References(folder)
 
     def expand(self, value: Any, argument: Argument, place: str) -> list[Variant]:
-        """Each thing that `value`, as the file has it, stands for."""
+        """The variants that `value` in the file stands for. There are several if it holds a sweep."""
         match value:
             case dict() if argument.entry:  # its keys are the user's names, whatever they are
                 return recipes_for(self.keywords(value, {"**": argument.entry}, place), place, dict)
@@ -84,13 +87,13 @@ class Expander:
         self, word: Any, kinds: Mapping[str, Callable[..., Any]], place: str
     ) -> list[tuple[dict[str, Any], Any]]:
         """What a `kind` or a `name`, which may be swept, refers to."""
-        return [
-            (
-                swept,
-                self._references.resolve(text, place) if is_reference(text) else look_up(text, kinds, place),
-            )
-            for swept, text in self.expand(word, _WORD, place)
-        ]
+
+        def resolve(text: str) -> Any:
+            if is_reference(text):
+                return self._references.resolve(text, place)
+            return look_up(text, kinds, place)
+
+        return [(swept, resolve(text)) for swept, text in self.expand(word, _WORD, place)]
 
     def keywords(self, table: Mapping[str, Any], known: Mapping[str, Argument], place: str) -> list[Variant]:
         """The table as dicts of keyword arguments."""

@@ -1,4 +1,4 @@
-"""A cell's stored outcome, with a stamp that says what it is the outcome of. Each summarises itself."""
+"""The records of a study's cells: how each kind is stored, read back and summarised."""
 
 import dataclasses
 import json
@@ -27,7 +27,10 @@ _GAME_CURVES = ("lowers", "uppers", "payoffs")
 
 @dataclass(frozen=True, eq=False)
 class Record(ABC):
-    """`notes` has the study's text, the seconds taken, and the counts of chunks."""
+    """A cell's outcome, with the stamp that identifies the cell.
+
+    `notes` has the study's text, the seconds taken, and the counts of chunks.
+    """
 
     stamp: Stamp
     outcome: Any
@@ -43,7 +46,7 @@ class Record(ABC):
 
     @classmethod
     def derived_files(cls) -> tuple[str, ...]:
-        """Those that a study makes from such records."""
+        """The names of the files that a study makes from records of this kind."""
         return SUMMARY, cls.plot_file, *cls.detail_files
 
     def write(self, folder: Path) -> None:
@@ -54,7 +57,7 @@ class Record(ABC):
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
-        """None for a file that no study wrote, or that is not whole."""
+        """The record in a file; or None if no study wrote the file, or it is not whole."""
         if not CELL_FILE.fullmatch(path.name):
             return None
         try:
@@ -79,7 +82,7 @@ class Record(ABC):
     @classmethod
     @abstractmethod
     def table(cls, records: Sequence[Record]) -> Table:
-        """Their outcomes, for the terminal and the report."""
+        """A table of the records' outcomes, for the terminal and the report."""
 
     @abstractmethod
     def _dataset(self, study: dict[str, Any]) -> xarray.Dataset: ...
@@ -91,7 +94,7 @@ class Record(ABC):
 
 
 class ResultRecord(Record):
-    """Its outcome is a `Result`."""
+    """A simulation's record, whose outcome is a `Result`."""
 
     subfolder = RESULTS
     plot_file = "regret.png"
@@ -146,7 +149,7 @@ class ResultRecord(Record):
 
 
 class GameRecord(Record):
-    """Its outcome is a `Solution`."""
+    """A game's record, whose outcome is a `Solution`."""
 
     subfolder = "games"
     plot_file = "gap.png"
@@ -212,7 +215,7 @@ class GameRecord(Record):
         described = json.loads(stored.attrs["description"])
         x, y = (Strategy(stored[f"{side}_actions"].values, stored[f"{side}_weights"].values) for side in "xy")
         curves = {name: stored[name].values for name in _GAME_CURVES}
-        proved = described["proved"] and tuple(described["proved"])
+        proved = tuple(described["proved"]) if described["proved"] else None
         solution = Solution(described["value"], x, y, stored["round"].values, proved=proved, **curves)
         return solution, described["study"]
 
