@@ -233,7 +233,7 @@ class Correction:
         solved = {}
         losses = []
         for now in self._spans.walk(span, sample.rounds):
-            search, by_strength = self.searches.climb(now, batch, rng)
+            search, by_strength = self.searches.solve_strongly(now, batch, rng)
             solved[now.t] = search.sigmas, search.points
             losses.append(by_strength.reshape(STRONG + 1, count, self.tile))
         rows = _summary(np.array(losses, float), sample.strides, self._samples_rounds)
