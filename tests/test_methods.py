@@ -209,7 +209,7 @@ def test_a_second_run_on_new_data_and_a_new_horizon_compiles_nothing(caplog):
     assert re.findall(r"XLA compilation of (\S+)", caplog.text) == ["jit(<lambda>)"]
 
 
-def test_a_ledger_extends_a_run_without_repeating_work():
+def test_a_chunk_store_extends_a_run_without_repeating_work():
     class Counting(ChunkStore):
         def computed(self, pieces):
             done.extend((piece.stream, piece.first) for piece in pieces)
