@@ -5,8 +5,10 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.shapes import Points, Scalar, Vector
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax._jax.intervals import Interval, arithmetic, enclose, enclose_at, simplex
 from ftpl_jax.cumulative.objective import Ranges
@@ -18,13 +20,13 @@ _BLOCK = 16
 
 
 @jit
-def ranges_over_boxes(terms: Terms, low: Array, centre: Array, high: Array) -> Ranges:
+def ranges_over_boxes(terms: Terms, low: Points, centre: Points, high: Points) -> Ranges:
     """Boxes and their centres are columns. On a simplex, the bounds hold for a box's part in it."""
     block = min(_BLOCK, terms.longest_block)
     on_simplex = isinstance(terms.loss.domain, Simplex)
 
-    def one_term(low: Array, centre: Array, high: Array, z: PyTree, weight: Array) -> tuple[Array, ...]:
-        def weighted(x: Array, terms: Terms, z: PyTree, weight: Array) -> Array:
+    def one_term(low: Vector, centre: Vector, high: Vector, z: PyTree, weight: Scalar) -> tuple[Array, ...]:
+        def weighted(x: Vector, terms: Terms, z: PyTree, weight: Scalar) -> Scalar:
             return weight * terms.loss.at_vector(x, z)
 
         if on_simplex:
@@ -42,7 +44,7 @@ def ranges_over_boxes(terms: Terms, low: Array, centre: Array, high: Array) -> R
         values, base, slopes = (arithmetic.outward(*part, ulps=block) for part in (values, base, slopes))
         return tuple(jnp.where(weight == 0, 0, end) for end in (values.low, *base, *slopes))
 
-    def block_sum(data: PyTree, weights: Array) -> tuple[Array, ...]:
+    def block_sum(data: PyTree, weights: Float[Array, " block"]) -> tuple[Array, ...]:
         at_boxes = partial(jax.vmap(one_term, (1, 1, 1, None, None), -1), low, centre, high)
         return tuple(part.sum(0) for part in jax.vmap(at_boxes, (-1, 0))(data, weights))
 

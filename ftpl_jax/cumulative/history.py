@@ -11,6 +11,7 @@ from jax import Array, lax
 from ftpl_jax._core import checks
 from ftpl_jax._core.compensated import RunningSum
 from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._core.shapes import BoolScalar, Points, Scalar, Values, Vector
 from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax.cumulative import summation
 from ftpl_jax.cumulative.bounds import ranges_over_boxes
@@ -40,7 +41,7 @@ class History(Past):
     """
 
     terms: Terms
-    pool: Array
+    pool: Points
     pool_sums: RunningSum
     spread: int = static()  # how many of the pool's first columns stay where they are
 
@@ -62,18 +63,18 @@ class History(Past):
         return self.terms.loss.domain
 
     @property
-    def is_finite(self) -> Array:
+    def is_finite(self) -> BoolScalar:
         """Whether the sum is finite at the candidates in general position: not the centre, edge or data."""
         return jnp.isfinite(self.pool_sums.total[2 : self.spread : 2]).all()
 
     @jit
-    def add(self, z: PyTree, weight: Array | float = 1.0) -> Self:
+    def add(self, z: PyTree, weight: Scalar | float = 1.0) -> Self:
         z = self.terms.conformed(z)
         past = super().add(z, weight)
         point = as_point(self.domain, z)
         return past if point is None or self.pool.shape[1] == self.spread else past._consider(point)
 
-    def plus(self, z: PyTree, weight: Array | float = 1.0) -> Self:
+    def plus(self, z: PyTree, weight: Scalar | float = 1.0) -> Self:
         z = self.terms.conformed(z)
         sums = self.pool_sums.add(weight * summation.one_round(self.terms.source, self.pool, z))
         return self._with(terms=self.terms.append(z, weight), pool_sums=sums)
@@ -83,24 +84,24 @@ class History(Past):
         emptied = self.scaled(0.0)
         return emptied._with(rounds=0 * self.rounds, terms=emptied.terms.rewound())
 
-    def scaled(self, factor: Array | float) -> Self:
+    def scaled(self, factor: Scalar | float) -> Self:
         return self._with(terms=self.terms.scaled(factor), pool_sums=self.pool_sums.scaled(factor))
 
-    def evaluate(self, points: Array, wanted: Wanted = "both") -> tuple[Array, Array]:
+    def evaluate(self, points: Points, wanted: Wanted = "both") -> tuple[Values, Points]:
         total = partial(summation.weighted_sum, wanted=wanted)
         return columnwise(total, partial(total, own_data=True))(self.terms, points)
 
     @property
-    def weight(self) -> Array:
+    def weight(self) -> Scalar:
         return self.terms.mass
 
-    def ranges(self, low: Array, centres: Array, high: Array) -> Ranges:
+    def ranges(self, low: Points, centres: Points, high: Points) -> Ranges:
         return ranges_over_boxes(self.terms, low, centres, high)
 
-    def candidates(self) -> tuple[Array, Array]:
+    def candidates(self) -> tuple[Points, Values]:
         return self.pool, self.pool_sums.total
 
-    def with_spread(self, points: Array, sums: Array) -> Self:
+    def with_spread(self, points: Points, sums: Values) -> Self:
         """This history with other points, and their sums, in place of the pool's spread ones."""
         kept = jax.tree.map(lambda part: part[..., self.spread :], (self.pool, self.pool_sums))
         pool, pool_sums = jax.tree.map(
@@ -108,7 +109,7 @@ class History(Past):
         )
         return self._with(pool=pool, pool_sums=pool_sums, spread=len(sums))
 
-    def _consider(self, point: Array) -> Self:
+    def _consider(self, point: Vector) -> Self:
         """Reservoir sampling, by a hash of the round's number: the pool depends on the past alone."""
         slots = self.pool.shape[1] - self.spread
         seen = self.rounds
@@ -140,7 +141,7 @@ def _empty(setting: Setting, unit: Any) -> History:
     return History(jnp.int32(0), terms, pool, RunningSum.zeros(pool.shape[1:]), spread)
 
 
-def as_point(domain: Domain, z: PyTree) -> Array | None:
+def as_point(domain: Domain, z: PyTree) -> Vector | None:
     """The first array in `z` with as many real numbers as an action has, as a vector."""
     leaf = point_leaf(domain.dim, jax.tree.leaves(z))
     return None if leaf is None else jnp.ravel(leaf).astype(checks.float_type())

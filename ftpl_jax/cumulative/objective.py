@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ftpl_jax._core.components import Component, PyTree
+from ftpl_jax._core.shapes import IntScalar, Points, Scalar, Values
 from ftpl_jax._jax.intervals import Interval, NoRuleError
 from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.losses import gradients_at
@@ -19,10 +20,10 @@ Wanted = Literal["values", "gradients", "both"]
 class Ranges(NamedTuple):
     """Two lower bounds on a function over each box: `least`, and `base + <slopes, x - centre>`."""
 
-    least: Array
-    base: Array
+    least: Values
+    base: Values
     slopes: Interval
-    rounding: Array  # how wide the range at the centre alone is: no bracket can be narrower
+    rounding: Values  # how wide the range at the centre alone is: no bracket can be narrower
 
 
 class Objective(Component, ABC):
@@ -34,7 +35,7 @@ class Objective(Component, ABC):
         rounds: How many rounds' losses it sums.
     """
 
-    rounds: Array
+    rounds: IntScalar
 
     @property
     @abstractmethod
@@ -42,26 +43,26 @@ class Objective(Component, ABC):
         """The set that it is defined on."""
 
     @abstractmethod
-    def evaluate(self, points: Array, wanted: Wanted = "both") -> tuple[Array, Array]:
+    def evaluate(self, points: Points, wanted: Wanted = "both") -> tuple[Values, Points]:
         """The values `[n]` and gradients `[dim, n]`. What is not wanted comes back as zeros."""
 
     @property
-    def weight(self) -> Array:
+    def weight(self) -> Scalar:
         """How many times one round's Lipschitz constant it has at most. May raise `NoRuleError`."""
         raise NoRuleError("a guess or regulariser")
 
-    def ranges(self, low: Array, centres: Array, high: Array) -> Ranges:
+    def ranges(self, low: Points, centres: Points, high: Points) -> Ranges:
         """Proved bounds over boxes, by interval arithmetic. May raise `NoRuleError`."""
         raise NoRuleError("a guess or regulariser")
 
     @abstractmethod
-    def candidates(self) -> tuple[Array, Array]:
+    def candidates(self) -> tuple[Points, Values]:
         """Points spread over the domain, and their values, known at no cost.
 
         Columns that are close in the array tend to be close in space.
         """
 
-    def __call__(self, action: PyTree) -> Array:
+    def __call__(self, action: PyTree) -> Scalar:
         """The value at one action. It can be differentiated once with respect to the action."""
         vector = self.domain.flatten(action)
         # The loop over rounds has a traced length, which reverse mode cannot go through. It gives its
@@ -78,14 +79,14 @@ class Past(Objective):
     """
 
     @abstractmethod
-    def plus(self, z: PyTree, weight: Array | float = 1.0) -> Self:
+    def plus(self, z: PyTree, weight: Scalar | float = 1.0) -> Self:
         """This sum with an extra term `weight * loss(., z)` that is not a round, such as a guess."""
 
     @abstractmethod
-    def scaled(self, factor: Array | float) -> Self:
+    def scaled(self, factor: Scalar | float) -> Self:
         """This sum with every term's weight multiplied by `factor`."""
 
-    def add(self, z: PyTree, weight: Array | float = 1.0) -> Self:
+    def add(self, z: PyTree, weight: Scalar | float = 1.0) -> Self:
         """The past after one more round, whose data is `z`."""
         return self.plus(z, weight)._with(rounds=self.rounds + 1)
 
@@ -106,7 +107,7 @@ class Extended(Objective):
     def domain(self) -> Domain:
         return self.base.domain
 
-    def evaluate(self, points: Array, wanted: Wanted = "both") -> tuple[Array, Array]:
+    def evaluate(self, points: Points, wanted: Wanted = "both") -> tuple[Values, Points]:
         values, gradients = self.base.evaluate(points, wanted)
         if wanted != "gradients":
             values += self._extra_values(points)
@@ -114,9 +115,9 @@ class Extended(Objective):
             gradients += gradients_at(self.extra, self.domain, points)
         return values, gradients
 
-    def candidates(self) -> tuple[Array, Array]:
+    def candidates(self) -> tuple[Points, Values]:
         points, values = self.base.candidates()
         return points, values + self._extra_values(points)
 
-    def _extra_values(self, points: Array) -> Array:
+    def _extra_values(self, points: Points) -> Values:
         return jnp.asarray(jax.vmap(self.extra)(self.domain.unflatten(points.T)), points.dtype)

@@ -6,9 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 from scipy.stats import qmc
 
 from ftpl_jax._core import checks
+from ftpl_jax._core.shapes import HostPoints, Points
 from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax.problems.domains import Domain
 
@@ -18,14 +20,14 @@ _HALVINGS = 16
 _MOST_POINTS = 2**24
 
 
-def spread_points(dim: int, count: int, scramble: int = 0) -> np.ndarray:
+def spread_points(dim: int, count: int, scramble: int = 0) -> HostPoints:
     """Columns strictly inside the cube: `count` of them, a power of 2, or fewer in very many dimensions."""
     # A copy, since JAX remembers the precision that it first gave an array.
     return _spread_points(dim, count, scramble).astype(checks.float_type())
 
 
 @lru_cache(maxsize=8)
-def _spread_points(dim: int, count: int, scramble: int) -> np.ndarray:
+def _spread_points(dim: int, count: int, scramble: int) -> HostPoints:
     while count * dim > _MOST_ENTRIES and count > 64:
         count //= 2
     if dim <= qmc.Sobol.MAXDIM:
@@ -43,7 +45,7 @@ def _spread_points(dim: int, count: int, scramble: int) -> np.ndarray:
 
 @jit
 @brief
-def candidate_pool(domain: Domain, unit: ArrayLike) -> Array:
+def candidate_pool(domain: Domain, unit: ArrayLike) -> Points:
     """Starts for searches, from columns of the unit cube."""
     middle = domain.middle[:, None]
     inner = domain.from_cube(jnp.asarray(unit))
@@ -55,18 +57,18 @@ def candidate_pool(domain: Domain, unit: ArrayLike) -> Array:
 
 @jit
 @brief
-def nearest_points(domain: Domain, points: ArrayLike) -> Array:
+def nearest_points(domain: Domain, points: ArrayLike) -> Points:
     """`domain.project` for columns from the host."""
     return domain.project(jnp.asarray(points, float))
 
 
 @brief
-def probe_points(domain: Domain, count: int = _PROBES) -> Array:
+def probe_points(domain: Domain, count: int = _PROBES) -> Points:
     """Fixed points spread evenly over the domain, as columns."""
     return domain.from_cube(jnp.asarray(spread_points(domain.cube_dim, count)))
 
 
-def grid_points(axes: Array) -> Array:
+def grid_points(axes: Float[Array, "dim side"]) -> Points:
     """Every way to take one entry from each row, as columns."""
     dim, side = axes.shape
     if side**dim > _MOST_POINTS:

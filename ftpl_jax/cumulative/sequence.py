@@ -4,9 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float, Int
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.shapes import HostPoints, IntScalar, Points
 from ftpl_jax._jax.compiler import Repeated, brief
 from ftpl_jax.cumulative.history import History, point_leaf
 from ftpl_jax.cumulative.objective import Past
@@ -52,7 +54,7 @@ class SharedSequence:
         """A past with room for all rounds, and no pool of candidates to keep up."""
         return History.empty(self.setting, candidates=2, extra_terms=extra_terms)
 
-    def past_points(self, first: int, end: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    def past_points(self, first: int, end: int, count: int, rng: np.random.Generator) -> HostPoints:
         """Up to `count` of `points` from rounds `first` to `end`. A narrow well is often at one."""
         points = self.points[:, first:end]
         return (
@@ -61,7 +63,7 @@ class SharedSequence:
             else points[:, rng.choice(points.shape[1], count, replace=False)]
         )
 
-    def losses(self, points: np.ndarray, rounds: np.ndarray) -> np.ndarray:
+    def losses(self, points: HostPoints, rounds: Int[np.ndarray, " rounds"]) -> Float[np.ndarray, "rounds n"]:
         """The loss in each of `rounds` at each column of `points`, exactly as the user wrote it."""
         count = points.shape[1]
         if count > self.width:
@@ -83,18 +85,20 @@ class SharedSequence:
         return np.vstack(blocks)
 
 
-def prefix_sums(terms: np.ndarray, block: np.ndarray, marks: np.ndarray) -> np.ndarray:
+def prefix_sums(
+    terms: Float[np.ndarray, "block n"], block: Int[np.ndarray, " block"], marks: Int[np.ndarray, " marks"]
+) -> Float[np.ndarray, "marks n"]:
     """What the rows of a block of consecutive rounds add to the sums over the first `marks` rounds."""
     running = np.pad(terms, ((1, 0), (0, 0))).cumsum(0, dtype=float)
     return running[np.clip(marks - block[0], 0, len(block))]
 
 
-def round_data(sequence: PyTree, t: Array) -> PyTree:
+def round_data(sequence: PyTree, t: IntScalar) -> PyTree:
     return jax.tree.map(lambda leaf: leaf[t], sequence)
 
 
 @brief
-def extended(past: Past, sequence: PyTree, end: Array) -> Past:
+def extended(past: Past, sequence: PyTree, end: IntScalar) -> Past:
     """`past` with the further rounds of `sequence` up to `end`."""
     return lax.fori_loop(past.rounds, end, lambda t, past: past.add(round_data(sequence, t)), past)
 
@@ -106,7 +110,9 @@ def _size_class(rounds: int, row_bytes: int) -> int:
 
 
 @brief
-def _losses(loss: Loss, sequence: PyTree, points: Array, rounds: Array, count: Array) -> Array:
+def _losses(
+    loss: Loss, sequence: PyTree, points: Points, rounds: Int[Array, " block"], count: IntScalar
+) -> Float[Array, "block n"]:
     def fill(row: Array, table: Array) -> Array:
         return table.at[row].set(one_round(loss, points, round_data(sequence, rounds[row])))
 

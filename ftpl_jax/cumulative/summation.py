@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float
 
 from ftpl_jax._core.compensated import RunningSum
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.shapes import Points, Values, Vector
 from ftpl_jax._jax import programs
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative.objective import Wanted
@@ -38,7 +40,7 @@ class _Term(NamedTuple):
 
 
 @partial(jit, static=("wanted", "own_data"))  # traced once, however often vmap revisits it
-def weighted_sum(terms: Terms, points: Array, *, wanted: Wanted, own_data: bool = False) -> Sums:
+def weighted_sum(terms: Terms, points: Points, *, wanted: Wanted, own_data: bool = False) -> Sums:
     """Values and gradients at the columns of `points`. `own_data` says that `vmap` maps the data too."""
     term = _prepare(terms.loss, points[:, 0], terms.latest, wanted)
     dim, count = points.shape
@@ -72,7 +74,7 @@ def weighted_sum(terms: Terms, points: Array, *, wanted: Wanted, own_data: bool 
     return lax.cond(jnp.isfinite(sums[1]).all(), lambda: sums, term_by_term) if traits.singular else sums
 
 
-def one_round(loss: Loss, points: Array, z: PyTree) -> Array:
+def one_round(loss: Loss, points: Points, z: PyTree) -> Values:
     """One round's loss at the columns of `points`, exactly as the user wrote it."""
     size = programs.traits(jax.make_jaxpr(loss.at_vector)(points[:, 0], z)).largest_array
     return _in_tiles(
@@ -88,7 +90,7 @@ def _only(wanted: Wanted, function: Callable[[Array], tuple[Array, Array]], poin
     return values if wanted == "both" else jnp.zeros_like(values), gradients
 
 
-def _prepare(loss: Loss, point: Array, z: PyTree, wanted: Wanted) -> _Term:
+def _prepare(loss: Loss, point: Vector, z: PyTree, wanted: Wanted) -> _Term:
     def weighted(point: Array, z: PyTree, weight: Array) -> Sums:
         return _only(wanted, lambda x: (value := weight * loss.at_vector(x, z), value), point)
 
@@ -105,7 +107,7 @@ def _prepare(loss: Loss, point: Array, z: PyTree, wanted: Wanted) -> _Term:
     return _Term(function, wanted, traits)
 
 
-def _point_by_round(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
+def _point_by_round(term: _Term, terms: Terms, block: int, points: Points) -> Sums:
     """Vectorised over points, with a few rounds unrolled: best when many points share the data."""
 
     def at_points(z: PyTree, weight: Array) -> Sums:
@@ -122,7 +124,7 @@ def _point_by_round(term: _Term, terms: Terms, block: int, points: Array) -> Sum
     return over_blocks(block_sum, terms, block, points.shape[1:], points.shape)
 
 
-def _across_rounds(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
+def _across_rounds(term: _Term, terms: Terms, block: int, points: Points) -> Sums:
     """Vectorised over rounds, with a partial sum per place in the block: for few points per sequence."""
     at_rounds = jax.vmap(jax.vmap(term.function, -1, -1), (-2, -2, None), -2)
     repeated = _repeat(points, block, -1)
@@ -136,7 +138,7 @@ def _across_rounds(term: _Term, terms: Terms, block: int, points: Array) -> Sums
     return values.sum(-1), gradients.sum(-1)
 
 
-def _at_once(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
+def _at_once(term: _Term, terms: Terms, block: int, points: Points) -> Sums:
     """All points and rounds of a block side by side, summed at once: for an accelerator's many threads."""
     at_rounds = jax.vmap(jax.vmap(term.function, (None, -1, 0), -1), (1, None, None), -2)
 
@@ -147,7 +149,7 @@ def _at_once(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
     return over_blocks(block_sum, terms, block, points.shape[1:], points.shape)
 
 
-def _as_matrices(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
+def _as_matrices(term: _Term, terms: Terms, block: int, points: Points) -> Sums:
     """Differentiates a whole block's sum, so that products with the data become matrix products."""
     losses = jax.vmap(jax.vmap(terms.loss.at_vector, (None, -1)), (0, None))
 
@@ -200,7 +202,7 @@ def _repeat(array: Array, times: int, axis: int) -> Array:
     return jnp.repeat(jnp.expand_dims(array, axis), times, axis)
 
 
-def _in_tiles(function: Callable[[Array], PyTree], points: Array, most: int) -> PyTree:
+def _in_tiles(function: Callable[[Float[Array, "dim tile"]], PyTree], points: Points, most: int) -> PyTree:
     """Apply `function` to at most `most` columns at a time, to bound the memory of a large loss."""
     dim, count = points.shape
     if count <= most:

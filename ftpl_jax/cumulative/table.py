@@ -6,9 +6,11 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float
 
 from ftpl_jax._core.compensated import RunningSum
 from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._core.shapes import Points, Scalar, Values
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import summation
 from ftpl_jax.cumulative.history import as_point
@@ -27,7 +29,7 @@ class Table(Past):
     """
 
     loss: Loss
-    nodes: Array
+    nodes: Points
     sums: RunningSum
     side: int = static()
 
@@ -41,10 +43,10 @@ class Table(Past):
     def domain(self) -> Domain:
         return self.loss.domain
 
-    def plus(self, z: PyTree, weight: Array | float = 1.0) -> Self:
+    def plus(self, z: PyTree, weight: Scalar | float = 1.0) -> Self:
         return self._with(sums=self.sums.add(weight * summation.one_round(self.loss, self.nodes, z)))
 
-    def scaled(self, factor: Array | float) -> Self:
+    def scaled(self, factor: Scalar | float) -> Self:
         return self._with(sums=self.sums.scaled(factor))
 
     def thinned(self) -> Self:
@@ -52,14 +54,16 @@ class Table(Past):
         nodes, sums = jax.tree.map(lambda part: part[..., ::2], (self.nodes, self.sums))
         return self._with(nodes=nodes, sums=sums, side=self.side // 2 + 1)
 
-    def evaluate(self, points: Array, wanted: Wanted = "both") -> tuple[Array, Array]:
+    def evaluate(self, points: Points, wanted: Wanted = "both") -> tuple[Values, Points]:
         return self._interpolated(self.sums.total, points)
 
-    def candidates(self) -> tuple[Array, Array]:
+    def candidates(self) -> tuple[Points, Values]:
         pool = candidate_pool(self.domain, jnp.asarray(spread_points(self.domain.dim, _CANDIDATES)))
         return pool, self.evaluate(pool)[0]
 
-    def misfit(self, sequence: PyTree, suspects: Array) -> tuple[Array, Array]:
+    def misfit(
+        self, sequence: PyTree, suspects: Points
+    ) -> tuple[Float[Array, " rounds"], Float[Array, " rounds"]]:
         """For each round, the worst error in interpolating its loss, and that loss's range.
 
         Fourth differences show kinks, jumps and ripples. A well can hide between nodes, so the error is also
@@ -78,7 +82,7 @@ class Table(Past):
 
         return lax.map(one_round, sequence)
 
-    def _interpolated(self, table: Array, points: Array) -> tuple[Array, Array]:
+    def _interpolated(self, table: Float[Array, " nodes"], points: Points) -> tuple[Values, Points]:
         dim = len(points)
         spacing = self.domain.widths[:, None] / (self.side - 1)
         places = (points - self.nodes[:, :1]) / spacing
@@ -94,7 +98,7 @@ class Table(Past):
         return parts[0][0], jnp.stack([slope for (slope,) in parts[1:]]) / spacing
 
 
-def _cubic(s: Array, a: Array, b: Array, c: Array, d: Array) -> tuple[Array, Array]:
+def _cubic(s: Values, a: Values, b: Values, c: Values, d: Values) -> tuple[Values, Values]:
     """The value and slope at `s` of the cubic through values at 0, 1, 2 and 3, in Newton's form."""
     first = b - a
     second = ((c - b) - (b - a)) / 2

@@ -5,10 +5,12 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.compensated import RunningSum
 from ftpl_jax._core.components import Component, PyTree, static
+from ftpl_jax._core.shapes import IntScalar, Scalar
 from ftpl_jax.problems.losses import Features, Loss
 
 # An accelerator waits for the host after each block, which takes as long as millions of terms.
@@ -21,8 +23,8 @@ class Terms(Component):
 
     loss: Loss
     data: PyTree
-    weights: Array
-    count: Array
+    weights: Float[Array, " padded"]
+    count: IntScalar
     room: int = static()
 
     @staticmethod
@@ -48,7 +50,7 @@ class Terms(Component):
         return self.loss
 
     @property
-    def mass(self) -> Array:
+    def mass(self) -> Scalar:
         """The sum of the weights' sizes."""
         return jnp.abs(self.weights).sum()
 
@@ -56,21 +58,21 @@ class Terms(Component):
         """`z` in the types that are stored."""
         return jax.tree.map(lambda stored, leaf: jnp.asarray(leaf, stored.dtype), self.data, z)
 
-    def scaled(self, factor: Array | float) -> Self:
+    def scaled(self, factor: Scalar | float) -> Self:
         return self._with(weights=factor * self.weights)
 
     def rewound(self) -> Self:
         """The same storage, to be filled again from its start once all weights are 0."""
         return self._with(count=0 * self.count)
 
-    def block(self, start: Array, length: int) -> tuple[PyTree, Array]:
+    def block(self, start: IntScalar, length: int) -> tuple[PyTree, Float[Array, " length"]]:
         """The data and weights of consecutive terms. Those not in use have weight 0."""
         return jax.tree.map(
             lambda leaf: lax.dynamic_slice_in_dim(leaf, start, length, -1, allow_negative_indices=False),
             (self.data, self.weights),
         )
 
-    def append(self, z: PyTree, weight: Array | float) -> Self:
+    def append(self, z: PyTree, weight: Scalar | float) -> Self:
         def store(stored: Array, leaf: Array) -> Array:
             # The rest of the block is read with weight 0, so it must hold valid data: 0 * NaN is NaN.
             repeated = jnp.broadcast_to(leaf[..., None], (*leaf.shape, self.longest_block))
@@ -101,20 +103,20 @@ class _Coefficients(Terms):
         return self.original
 
     @property
-    def mass(self) -> Array:
+    def mass(self) -> Scalar:
         return self.total_weight
 
     def conformed(self, z: PyTree) -> PyTree:
         return jax.tree.map(jnp.asarray, z)
 
-    def scaled(self, factor: Array | float) -> Self:
+    def scaled(self, factor: Scalar | float) -> Self:
         data, residue = RunningSum(self.data, self.residue).scaled(factor)
         return self._with(data=data, residue=residue, total_weight=jnp.abs(factor) * self.total_weight)
 
     def rewound(self) -> Self:
         return self
 
-    def append(self, z: PyTree, weight: Array | float) -> Self:
+    def append(self, z: PyTree, weight: Scalar | float) -> Self:
         assert isinstance(self.original.function, Features)
         theta = jnp.asarray(self.original.in_context(self.original.function.coefficients, z), self.data.dtype)
         data, residue = RunningSum(self.data, self.residue).add(weight * theta[..., None])

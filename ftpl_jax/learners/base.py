@@ -6,10 +6,11 @@ from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
-from jax import Array
+from jaxtyping import Int
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, overridden
+from ftpl_jax._core.shapes import Key
 from ftpl_jax.cumulative import History, Past
 from ftpl_jax.problems.losses import RoundLoss
 from ftpl_jax.problems.setting import Setting
@@ -27,19 +28,19 @@ class Learner(Component, ABC):
 
     _analysis: ClassVar[str | None] = None
 
-    def init(self, setting: Setting, key: Array) -> PyTree:
+    def init(self, setting: Setting, key: Key) -> PyTree:
         """The state before round 1."""
         return None
 
     @abstractmethod
-    def act(self, state: Any, past: Past, key: Array) -> tuple[PyTree, PyTree]:
+    def act(self, state: Any, past: Past, key: Key) -> tuple[PyTree, PyTree]:
         """This round's action, and anything worth reporting about it: its `info`."""
 
     def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> PyTree:
         """The state after seeing this round's loss."""
         return state
 
-    def observe(self, state: Any, action: PyTree, info: PyTree, feedback: RoundLoss, key: Array) -> PyTree:
+    def observe(self, state: Any, action: PyTree, info: PyTree, feedback: RoundLoss, key: Key) -> PyTree:
         """What a run calls after `act`. It is `update`, unless you define it to keep `info` or to draw."""
         return self.update(state, action, feedback)
 
@@ -87,7 +88,7 @@ class Learner(Component, ABC):
             return inner.analysed_as
         return None if changes_play(self) else self._analysis
 
-    def regret_bounds(self, setting: Setting, rounds: np.ndarray) -> dict[str, Any]:
+    def regret_bounds(self, setting: Setting, rounds: Int[np.ndarray, " checkpoints"]) -> dict[str, Any]:
         """Upper bounds of its own on the expected regret after each of `rounds`, by label."""
         if (inner := _wrapped(self)) is None:
             return {}
@@ -117,16 +118,16 @@ class Wrapper(Learner):
     def __post_init__(self) -> None:
         checks.instance("learner", self.learner, Learner, "fj.FTPL()")
 
-    def init(self, setting: Setting, key: Array) -> PyTree:
+    def init(self, setting: Setting, key: Key) -> PyTree:
         return self.learner.init(setting, key)
 
-    def act(self, state: Any, past: Past, key: Array) -> tuple[PyTree, PyTree]:
+    def act(self, state: Any, past: Past, key: Key) -> tuple[PyTree, PyTree]:
         return self.learner.act(state, past, key)
 
     def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> PyTree:
         return self.learner.update(state, action, round_loss)
 
-    def observe(self, state: Any, action: PyTree, info: PyTree, feedback: RoundLoss, key: Array) -> PyTree:
+    def observe(self, state: Any, action: PyTree, info: PyTree, feedback: RoundLoss, key: Key) -> PyTree:
         if _calls_observe(self):
             return self.learner.observe(state, action, info, feedback, key)
         return self.update(state, action, feedback)

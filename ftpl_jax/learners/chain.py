@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ftpl_jax._core.shapes import Column, IntScalar, Key, Points, Scalar, Values, Vector
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.learners.charts import chart_of
 from ftpl_jax.learners.proposals import Basins, Energy, Lines
@@ -38,14 +39,14 @@ class Chain(NamedTuple):
     def pool_size(self) -> int:
         return _POOL * 4**self.effort
 
-    def fitted(self, losses: Objective, eta: Array) -> tuple[Energy, Basins, Lines]:
+    def fitted(self, losses: Objective, eta: Scalar) -> tuple[Energy, Basins, Lines]:
         """The density, and the proposals for it."""
         energy = Energy(losses.rounds, losses, eta, chart_of(losses.domain), _BASINS * 2**self.effort)
         basins = Basins.of(energy)
         likeliest = basins.centres[:, basins.log_shares.argmax()]
         return energy, basins, Lines.through(likeliest, energy, _LINE_CELLS * 2**self.effort)
 
-    def draw(self, losses: Objective, eta: Array, start: Array, key: Array) -> Array:
+    def draw(self, losses: Objective, eta: Scalar, start: Vector, key: Key) -> Vector:
         """The chain's point after a round's steps from `start`. Both points are flat vectors."""
         energy, basins, lines = self.fitted(losses, eta)
 
@@ -56,7 +57,9 @@ class Chain(NamedTuple):
         return losses.domain.project(energy.chart.points(free))[:, 0]
 
 
-def stepped(energy: Energy, basins: Basins, lines: Lines, number: Array, free: Array, key: Array) -> Array:
+def stepped(
+    energy: Energy, basins: Basins, lines: Lines, number: IntScalar, free: Column, key: Key
+) -> Column:
     """One step from the column `free`. It takes half of the lines, and `number` says which."""
     jump_key, line_key, glide_key = jax.random.split(key, 3)
     count = -(-len(lines.axes) // 2)
@@ -69,12 +72,12 @@ def stepped(energy: Energy, basins: Basins, lines: Lines, number: Array, free: A
     return _glided(energy, basins, free, glide_key)
 
 
-def _resampled(energy: Energy, choices: Array, log_proposed: Array, key: Array) -> Array:
+def _resampled(energy: Energy, choices: Points, log_proposed: Values, key: Key) -> Column:
     surprise = finite_or_worst(energy.evaluate(choices, "values")[0] + log_proposed)
     return choices[:, jax.random.categorical(key, surprise.min() - surprise), None]
 
 
-def _slid(energy: Energy, lines: Lines, line: Array, free: Array, key: Array) -> Array:
+def _slid(energy: Energy, lines: Lines, line: IntScalar, free: Column, key: Key) -> Column:
     axis = lines.axes[line]
     place_key, choice_key = jax.random.split(key)
     places = jnp.append(free[axis], lines.sample(line, place_key, _LINE_PROPOSALS))
@@ -82,7 +85,7 @@ def _slid(energy: Energy, lines: Lines, line: Array, free: Array, key: Array) ->
     return _resampled(energy, choices, lines.log_density(line, places), choice_key)
 
 
-def _jumped(energy: Energy, basins: Basins, free: Array, key: Array) -> Array:
+def _jumped(energy: Energy, basins: Basins, free: Column, key: Key) -> Column:
     chart = energy.chart
     kind_key, uniform_key, basin_key, choice_key = jax.random.split(key, 4)
     fresh = jnp.where(
@@ -98,7 +101,7 @@ def _jumped(energy: Energy, basins: Basins, free: Array, key: Array) -> Array:
     return _resampled(energy, choices, proposed, choice_key)
 
 
-def _glided(energy: Energy, basins: Basins, free: Array, key: Array) -> Array:
+def _glided(energy: Energy, basins: Basins, free: Column, key: Key) -> Column:
     basin_key, step_key, push_key, accept_key = jax.random.split(key, 4)
     # Steps that depended on the current point would not keep the density.
     widths = basins.widths[:, jax.random.categorical(basin_key, basins.log_shares), None]

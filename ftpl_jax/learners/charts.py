@@ -6,8 +6,10 @@ from abc import ABC, abstractmethod
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
 from ftpl_jax._core.components import Component
+from ftpl_jax._core.shapes import Points, Values
 from ftpl_jax.oracles.descent import safe_widths
 from ftpl_jax.problems.domains import Ball, Box, Domain, Simplex
 
@@ -20,39 +22,39 @@ class Chart(Component, ABC):
     domain: Domain
 
     @abstractmethod
-    def points(self, free: Array) -> Array: ...
+    def points(self, free: Float[Array, "free n"]) -> Points: ...
 
     @abstractmethod
-    def free(self, points: Array) -> Array: ...
+    def free(self, points: Points) -> Float[Array, "free n"]: ...
 
     @abstractmethod
-    def log_uniform(self, free: Array) -> Array:
+    def log_uniform(self, free: Float[Array, "free n"]) -> Values:
         """The log density, in free coordinates, of the uniform law on the domain."""
 
 
 class _BoxChart(Chart):
-    def points(self, free: Array) -> Array:
+    def points(self, free: Float[Array, "free n"]) -> Points:
         return self.domain.from_cube(jax.nn.sigmoid(free))
 
-    def free(self, points: Array) -> Array:
+    def free(self, points: Points) -> Float[Array, "free n"]:
         offsets = (points - self.domain.middle[:, None]) / safe_widths(self.domain)
         return 2 * jnp.arctanh(jnp.clip(2 * offsets, _MARGIN - 1, 1 - _MARGIN))
 
-    def log_uniform(self, free: Array) -> Array:
+    def log_uniform(self, free: Float[Array, "free n"]) -> Values:
         return jnp.sum(free - 2 * jax.nn.softplus(free), 0)
 
 
 class _BallChart(Chart):
-    def points(self, free: Array) -> Array:
+    def points(self, free: Float[Array, "free n"]) -> Points:
         length = _lengths(free)
         return self.domain.middle[:, None] + self.domain.reach * jnp.tanh(length) / length * free
 
-    def free(self, points: Array) -> Array:
+    def free(self, points: Points) -> Float[Array, "free n"]:
         offsets = (points - self.domain.middle[:, None]) / self.domain.reach
         length = _lengths(offsets)
         return jnp.arctanh(jnp.minimum(length, 1 - _MARGIN)) / length * offsets
 
-    def log_uniform(self, free: Array) -> Array:
+    def log_uniform(self, free: Float[Array, "free n"]) -> Values:
         dim = len(free)
         length = _lengths(free)
         log_volume = dim / 2 * math.log(math.pi) - math.lgamma(dim / 2 + 1)
@@ -63,17 +65,17 @@ class _BallChart(Chart):
 class _SimplexChart(Chart):
     """Each coordinate takes a share of what the earlier ones left."""
 
-    def points(self, free: Array) -> Array:
+    def points(self, free: Float[Array, "free n"]) -> Points:
         return jnp.exp(self._logs(free))
 
-    def free(self, points: Array) -> Array:
+    def free(self, points: Points) -> Float[Array, "free n"]:
         points = jnp.maximum(points, 1e-12)
         return jnp.log(points[:-1] / jnp.cumsum(points[:0:-1], 0)[::-1])
 
-    def log_uniform(self, free: Array) -> Array:
+    def log_uniform(self, free: Float[Array, "free n"]) -> Values:
         return self._logs(free).sum(0) + math.lgamma(len(free) + 1)
 
-    def _logs(self, free: Array) -> Array:
+    def _logs(self, free: Float[Array, "free n"]) -> Points:
         left = jnp.pad(jnp.cumsum(jax.nn.log_sigmoid(-free), 0), ((1, 0), (0, 0)))
         return left + jnp.pad(jax.nn.log_sigmoid(free), ((0, 1), (0, 0)))
 
@@ -85,5 +87,5 @@ def chart_of(domain: Domain) -> Chart:
     raise ValueError(f"Hedge's sampler does not know a {type(domain).__name__}; give it points= for a grid")
 
 
-def _lengths(columns: Array) -> Array:
+def _lengths(columns: Points) -> Values:
     return jnp.sqrt(jnp.sum(columns**2, 0) + 1e-12)  # with a gradient at 0

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._core.shapes import Key, ScalarOrVector, Vector
 from ftpl_jax.cumulative import Past
 from ftpl_jax.learners.gradient_rules import descent_step, optimistic_step
 from ftpl_jax.learners.guesses import Guess
@@ -21,8 +21,8 @@ from ftpl_jax.problems.setting import Setting
 
 class DescentState(NamedTuple):
     rate: Rate
-    point: Array
-    anchor: Array  # where a lazy rule has got to before projection
+    point: Vector
+    anchor: Vector  # where a lazy rule has got to before projection
     guess: PyTree = None
 
 
@@ -32,7 +32,7 @@ def descent_rate(setting: Setting, rounds: int) -> Any:
     return setting.domain.reach / (setting.lipschitz * math.sqrt(setting.domain.dim * rounds))
 
 
-def _at_rate(state: DescentState, domain: Domain, eta: Array) -> Array:
+def _at_rate(state: DescentState, domain: Domain, eta: ScalarOrVector) -> Vector:
     """The anchor as if every step had been taken at `eta`.
 
     Otherwise the early, longer steps outweigh the later ones, and under a falling rate regret can be linear.
@@ -58,14 +58,14 @@ class OGD(Rated):
     def tuned_rate(self, setting: Setting, rounds: int) -> Any:
         return descent_rate(setting, rounds)
 
-    def init(self, setting: Setting, key: Array) -> DescentState:
+    def init(self, setting: Setting, key: Key) -> DescentState:
         if not setting.domain.is_convex:
             raise ValueError(
                 f"{type(self).__name__} needs a convex domain; on a Finite set use Hedge or FTPL"
             )
         return DescentState(self.first_rate(setting), setting.domain.middle, setting.domain.middle)
 
-    def act(self, state: DescentState, past: Past, key: Array) -> tuple[PyTree, None]:
+    def act(self, state: DescentState, past: Past, key: Key) -> tuple[PyTree, None]:
         return past.domain.unflatten(state.point), None
 
     def update(self, state: DescentState, action: PyTree, round_loss: RoundLoss) -> DescentState:
@@ -75,7 +75,7 @@ class OGD(Rated):
         return moved._replace(rate=rate)
 
     def _moved(
-        self, state: DescentState, gradient: Array, round_loss: RoundLoss, next_eta: Array
+        self, state: DescentState, gradient: Vector, round_loss: RoundLoss, next_eta: ScalarOrVector
     ) -> DescentState:
         project = round_loss.loss.domain.nearest
         return state._replace(point=descent_step(state.point, gradient, state.rate.eta, project))
@@ -97,11 +97,11 @@ class OptimisticOGD(OGD):
         if self.guess is not None:
             checks.instance("guess", self.guess, Guess, "fj.guesses.Mean()")
 
-    def init(self, setting: Setting, key: Array) -> DescentState:
+    def init(self, setting: Setting, key: Key) -> DescentState:
         return super().init(setting, key)._replace(guess=self.guess and self.guess.init(setting))
 
     def _moved(
-        self, state: DescentState, gradient: Array, round_loss: RoundLoss, next_eta: Array
+        self, state: DescentState, gradient: Vector, round_loss: RoundLoss, next_eta: ScalarOrVector
     ) -> DescentState:
         domain = round_loss.loss.domain
         hint = gradient
@@ -147,7 +147,7 @@ class OMD(OGD):
         return isinstance(domain, Simplex) and self.mirror != "euclidean"
 
     def _moved(
-        self, state: DescentState, gradient: Array, round_loss: RoundLoss, next_eta: Array
+        self, state: DescentState, gradient: Vector, round_loss: RoundLoss, next_eta: ScalarOrVector
     ) -> DescentState:
         if not self._is_entropic(round_loss.loss.domain):
             return super()._moved(state, gradient, round_loss, next_eta)

@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, static
+from ftpl_jax._core.shapes import BoolScalar, IntScalar, Scalar, Vector
 from ftpl_jax.cumulative import Extended, History, Objective, Past
 from ftpl_jax.cumulative.pool import probe_points
 from ftpl_jax.problems.losses import Loss, RoundLoss, gradients_at
@@ -31,7 +32,7 @@ class Guess(Component, ABC):
         """The state after a round, whose data is `round_loss.z`."""
 
     @abstractmethod
-    def value(self, state: Any, action: PyTree) -> Array:
+    def value(self, state: Any, action: PyTree) -> Scalar:
         """g_t at one action."""
 
     @property
@@ -43,7 +44,7 @@ class Guess(Component, ABC):
         """F_{t-1} + g_t. Subclasses may know a cheaper form."""
         return Extended(past, type(self).value, self, state)
 
-    def errors(self, state: Any, round_loss: RoundLoss) -> Array:
+    def errors(self, state: Any, round_loss: RoundLoss) -> Vector:
         """Each coordinate's largest slope of g_t - f_t at fixed points. Their maximum estimates L_t."""
         domain = round_loss.loss.domain
         probes = probe_points(domain)
@@ -54,7 +55,7 @@ class Guess(Component, ABC):
 class _Rows(NamedTuple):
     loss: Loss
     data: PyTree
-    t: Array
+    t: IntScalar
 
     @property
     def current(self) -> PyTree:
@@ -65,9 +66,9 @@ class _OneLoss(Guess):
     """The loss at one round's data, once there is any."""
 
     @abstractmethod
-    def _is_ready(self, state: _Rows) -> Array: ...
+    def _is_ready(self, state: _Rows) -> BoolScalar: ...
 
-    def value(self, state: _Rows, action: PyTree) -> Array:
+    def value(self, state: _Rows, action: PyTree) -> Scalar:
         return lax.cond(self._is_ready(state), lambda: state.loss(action, state.current), lambda: 0.0)
 
     def added_to(self, state: _Rows, past: Past) -> Objective:
@@ -91,7 +92,7 @@ class Periodic(_OneLoss):
         data = jax.tree.map(lambda rows, z: rows.at[state.t % self.period].set(z), state.data, round_loss.z)
         return _Rows(state.loss, data, state.t + 1)
 
-    def _is_ready(self, state: _Rows) -> Array:
+    def _is_ready(self, state: _Rows) -> BoolScalar:
         return state.t >= self.period
 
 
@@ -131,7 +132,7 @@ class Forecast(_OneLoss):
     def update(self, state: _Rows, round_loss: RoundLoss) -> _Rows:
         return state._replace(t=state.t + 1)
 
-    def _is_ready(self, state: _Rows) -> Array:
+    def _is_ready(self, state: _Rows) -> BoolScalar:
         return jnp.array(True)
 
 
@@ -146,7 +147,7 @@ class Mean(Guess):
     def update(self, state: History, round_loss: RoundLoss) -> History:
         return state.add(round_loss.z)
 
-    def value(self, state: History, action: PyTree) -> Array:
+    def value(self, state: History, action: PyTree) -> Scalar:
         return state(action) / jnp.maximum(state.weight, 1)
 
     def added_to(self, state: History, past: Past) -> Objective:
@@ -195,6 +196,6 @@ class Mixture(Guess):
         squares = state[1] + jnp.stack([guess.errors(own, round_loss).max() for guess, own in pairs]) ** 2
         return [guess.update(own, round_loss) for guess, own in pairs], squares - squares.min()
 
-    def value(self, state: Any, action: PyTree) -> Array:
+    def value(self, state: Any, action: PyTree) -> Scalar:
         values = [guess.value(own, action) for guess, own in zip(self.guesses, state[0], strict=True)]
         return jnp.sum(jax.nn.softmax(-self.rate * state[1]) * jnp.stack(values))

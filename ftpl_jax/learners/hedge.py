@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
 from ftpl_jax import theory
 from ftpl_jax._core import checks
 from ftpl_jax._core.compensated import RunningSum
 from ftpl_jax._core.components import PyTree, overridden, static
+from ftpl_jax._core.shapes import Key, Scalar, Vector
 from ftpl_jax.cumulative import Past
 from ftpl_jax.cumulative.pool import grid_points
 from ftpl_jax.cumulative.summation import one_round
@@ -38,7 +38,7 @@ class _Weights(NamedTuple):
     cells: Cells
     sums: RunningSum
 
-    def draw(self, eta: Array, key: Array) -> Array:
+    def draw(self, eta: Scalar, key: Key) -> Vector:
         excess = finite_or_worst(self.sums.total - jnp.nanmin(self.sums.total) + self.sums.residue)
         logs = self.cells.log_volumes - eta * excess
         # A row and then a place in it: two short running sums in place of a long one.
@@ -128,7 +128,7 @@ class Hedge(Rated):
     def _candidates(self) -> int:
         return self.chain.pool_size
 
-    def init(self, setting: Setting, key: Array) -> tuple[Rate, _Weights | Array]:
+    def init(self, setting: Setting, key: Key) -> tuple[Rate, _Weights | Vector]:
         """The rate, and the weights of fixed points or else the chain's point."""
         rate = self.first_rate(setting)
         cells = self.cells(setting.domain)
@@ -136,13 +136,13 @@ class Hedge(Rated):
             return rate, setting.domain.sample(key, 1)[:, 0]
         return rate, _Weights(cells, RunningSum.zeros(cells.points.shape[1:]))
 
-    def act(self, state: Any, past: Past, key: Array) -> tuple[PyTree, None]:
+    def act(self, state: Any, past: Past, key: Key) -> tuple[PyTree, None]:
         rate, kept = state
         if isinstance(kept, _Weights):
             return past.domain.unflatten(kept.draw(rate.eta, key)), None
         return past.domain.unflatten(self.chain.draw(past, rate.eta, kept, key)), None
 
-    def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> tuple[Rate, _Weights | Array]:
+    def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> tuple[Rate, _Weights | Vector]:
         rate, kept = state
         loss = round_loss.loss
         if isinstance(kept, _Weights):

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._core.shapes import Key, Scalar, Vector
 from ftpl_jax.cumulative import Extended, Objective, Past
 from ftpl_jax.learners.base import Learner
 from ftpl_jax.learners.gradient import descent_rate
@@ -21,8 +23,8 @@ from ftpl_jax.problems.setting import Setting
 class LeaderInfo(NamedTuple):
     """The perturbation of a round, as a flat vector, and the value that the oracle reached with it."""
 
-    sigma: Array
-    value: Array
+    sigma: Float[Array, " draws"]
+    value: Scalar
 
 
 class Leader(Learner):
@@ -69,13 +71,13 @@ class FTL(Leader):
 
     _analysis = "deterministic"
 
-    def init(self, setting: Setting, key: Array) -> Array:
+    def init(self, setting: Setting, key: Key) -> Vector:
         return setting.domain.middle
 
-    def update(self, state: Array, action: PyTree, round_loss: RoundLoss) -> Array:
+    def update(self, state: Vector, action: PyTree, round_loss: RoundLoss) -> Vector:
         return round_loss.loss.domain.flatten(action)
 
-    def act(self, state: Array, past: Past, key: Array) -> tuple[PyTree, LeaderInfo]:
+    def act(self, state: Vector, past: Past, key: Key) -> tuple[PyTree, LeaderInfo]:
         leader = self.search.solve_from(state, past, None, key)
         domain = past.domain
         point = jnp.where(past.rounds > 0, domain.flatten(leader.point), domain.middle)
@@ -84,8 +86,8 @@ class FTL(Leader):
 
 class _RegularisedState(NamedTuple):
     rate: Rate
-    last_point: Array
-    gradient_sum: Array
+    last_point: Vector
+    gradient_sum: Vector
 
 
 class FTRL(Rated, Leader):
@@ -125,11 +127,11 @@ class FTRL(Rated, Leader):
     def tuned_rate(self, setting: Setting, rounds: int) -> Array:
         return descent_rate(setting, rounds)
 
-    def init(self, setting: Setting, key: Array) -> _RegularisedState:
+    def init(self, setting: Setting, key: Key) -> _RegularisedState:
         middle = setting.domain.middle
         return _RegularisedState(self.first_rate(setting), middle, jnp.zeros_like(middle))
 
-    def act(self, state: _RegularisedState, past: Past, key: Array) -> tuple[PyTree, LeaderInfo]:
+    def act(self, state: _RegularisedState, past: Past, key: Key) -> tuple[PyTree, LeaderInfo]:
         domain = past.domain
         zero = jnp.zeros_like(state.last_point)
         if self._has_closed_form:
@@ -145,7 +147,7 @@ class FTRL(Rated, Leader):
         total = state.gradient_sum + round_loss.gradient(point) if self.linearised else state.gradient_sum
         return _RegularisedState(self.next_rate(state.rate), point, total)
 
-    def _extra(self, state: _RegularisedState, domain: Any, action: PyTree) -> Array:
+    def _extra(self, state: _RegularisedState, domain: Any, action: PyTree) -> Scalar:
         offset = domain.flatten(action) - domain.middle
         penalty = jnp.sum(offset**2) / 2 if self.regulariser is None else self.regulariser(action)
         return penalty / state.rate.eta + jnp.sum(state.gradient_sum * offset)

@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy import special
+from jaxtyping import Float
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component
+from ftpl_jax._core.shapes import Key, Scalar, Vector
 
 __all__ = ["CentredUniform", "Exponential", "Gaussian", "Gumbel", "Laplace", "Logistic", "Noise", "Uniform"]
 
@@ -31,20 +33,20 @@ class Noise(Component):
     reach: ClassVar[float]
     mean: ClassVar[float]
 
-    def quantile(self, levels: Array) -> Array:
+    def quantile(self, levels: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         """The inverse of `cdf`, for levels strictly between 0 and 1."""
         raise TypeError(f"the noise {type(self).__name__} must define quantile or sample")
 
-    def cdf(self, sigma: Array) -> Array:
+    def cdf(self, sigma: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         """The probability that one coordinate is at most `sigma`."""
         raise TypeError(f"the noise {type(self).__name__} defines no cdf")
 
-    def sample(self, key: Array, dim: int) -> Array:
+    def sample(self, key: Key, dim: int) -> Vector:
         """One draw, a vector of length `dim`."""
         least = jnp.finfo(checks.float_type()).eps / 2
         return self.quantile(jnp.maximum(jax.random.uniform(key, (dim,)), least))
 
-    def upper_tail(self, share: Array) -> tuple[Array | float, Array]:
+    def upper_tail(self, share: Scalar) -> tuple[Scalar | float, Scalar]:
         """The largest density in the top `share` of the draws, and their part of the mean of max(sigma, 0).
 
         Define it only for a log-concave law: the bound on a finite set is proved for those.
@@ -66,13 +68,13 @@ class Exponential(Noise):
     reach = 1.0
     mean = 1.0
 
-    def quantile(self, levels: Array) -> Array:
+    def quantile(self, levels: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return -jnp.log1p(-levels)
 
-    def cdf(self, sigma: Array) -> Array:
+    def cdf(self, sigma: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return -jnp.expm1(-jnp.maximum(sigma, 0))
 
-    def upper_tail(self, share: Array) -> tuple[Array | float, Array]:
+    def upper_tail(self, share: Scalar) -> tuple[Scalar | float, Scalar]:
         return share, share * (1 - jnp.log(share))
 
 
@@ -83,13 +85,13 @@ class Uniform(Noise):
     reach = 1 / 2
     mean = 1 / 2
 
-    def quantile(self, levels: Array) -> Array:
+    def quantile(self, levels: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return levels
 
-    def cdf(self, sigma: Array) -> Array:
+    def cdf(self, sigma: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return jnp.clip(sigma, 0, 1)
 
-    def upper_tail(self, share: Array) -> tuple[Array | float, Array]:
+    def upper_tail(self, share: Scalar) -> tuple[Scalar | float, Scalar]:
         return 1.0, share * (1 - share / 2)
 
 
@@ -100,13 +102,13 @@ class CentredUniform(Noise):
     reach = 1 / 8
     mean = 0.0
 
-    def quantile(self, levels: Array) -> Array:
+    def quantile(self, levels: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return levels - 0.5
 
-    def cdf(self, sigma: Array) -> Array:
+    def cdf(self, sigma: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return jnp.clip(sigma + 0.5, 0, 1)
 
-    def upper_tail(self, share: Array) -> tuple[Array | float, Array]:
+    def upper_tail(self, share: Scalar) -> tuple[Scalar | float, Scalar]:
         share = jnp.minimum(share, 1 / 2)
         return 1.0, share * (1 - share) / 2
 
@@ -118,13 +120,13 @@ class Laplace(Noise):
     reach = 1 / 2
     mean = 0.0
 
-    def quantile(self, levels: Array) -> Array:
+    def quantile(self, levels: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return jnp.sign(0.5 - levels) * jnp.log(2 * jnp.minimum(levels, 1 - levels))
 
-    def cdf(self, sigma: Array) -> Array:
+    def cdf(self, sigma: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return 0.5 - jnp.sign(sigma) * jnp.expm1(-jnp.abs(sigma)) / 2
 
-    def upper_tail(self, share: Array) -> tuple[Array | float, Array]:
+    def upper_tail(self, share: Scalar) -> tuple[Scalar | float, Scalar]:
         share = jnp.minimum(share, 1 / 2)
         return share, share * (1 - jnp.log(2 * share))
 
@@ -136,13 +138,13 @@ class Logistic(Noise):
     reach = math.log(2)
     mean = 0.0
 
-    def quantile(self, levels: Array) -> Array:
+    def quantile(self, levels: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return special.logit(levels)
 
-    def cdf(self, sigma: Array) -> Array:
+    def cdf(self, sigma: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return special.expit(sigma)
 
-    def upper_tail(self, share: Array) -> tuple[Array | float, Array]:
+    def upper_tail(self, share: Scalar) -> tuple[Scalar | float, Scalar]:
         share = jnp.minimum(share, 1 / 2)
         return share * (1 - share), -share * jnp.log(share) - (1 - share) * jnp.log1p(-share)
 
@@ -153,13 +155,13 @@ class Gaussian(Noise):
     density = reach = 1 / math.sqrt(2 * math.pi)
     mean = 0.0
 
-    def quantile(self, levels: Array) -> Array:
+    def quantile(self, levels: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return special.ndtri(levels)
 
-    def cdf(self, sigma: Array) -> Array:
+    def cdf(self, sigma: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return special.ndtr(sigma)
 
-    def upper_tail(self, share: Array) -> tuple[Array | float, Array]:
+    def upper_tail(self, share: Scalar) -> tuple[Scalar | float, Scalar]:
         edge = special.ndtri(jnp.minimum(share, 1 / 2))
         density = jnp.exp(-(edge**2) / 2) / math.sqrt(2 * math.pi)
         return density, density
@@ -168,5 +170,5 @@ class Gaussian(Noise):
 class Gumbel(Noise):
     """One draw for each action of a `Finite` set, not for each coordinate. FTPL is then exactly Hedge."""
 
-    def sample(self, key: Array, dim: int) -> Array:
+    def sample(self, key: Key, dim: int) -> Vector:
         return jax.random.gumbel(key, (dim,))

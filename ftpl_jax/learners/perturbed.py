@@ -7,11 +7,13 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float
 
 from ftpl_jax import theory
 from ftpl_jax._core import checks
 from ftpl_jax._core.compensated import RunningSum
 from ftpl_jax._core.components import PyTree, overridden, static
+from ftpl_jax._core.shapes import IntScalar, Key, Scalar, ScalarOrVector, Vector
 from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax.cumulative import History, Objective, Past
 from ftpl_jax.learners.base import changes_play
@@ -29,14 +31,14 @@ from ftpl_jax.problems.setting import Setting
 class GuessError(NamedTuple):
     """The running measure of how wrong the guesses were."""
 
-    lipschitz: Array  # of one loss, in each coordinate
+    lipschitz: ScalarOrVector  # of one loss, in each coordinate
     squares: RunningSum  # 1 + the sum of (L_s / L)^2
 
 
 class PerturbedState(NamedTuple):
     rate: Rate
-    kept_noise: Array | None  # the one draw at rate 1, without resampling
-    last_point: Array  # for an oracle that starts warm
+    kept_noise: Float[Array, " draws"] | None  # the one draw at rate 1, without resampling
+    last_point: Vector  # for an oracle that starts warm
     recent: History | None  # the losses since the last restart
     guess: PyTree = None
     error: GuessError | None = None
@@ -114,7 +116,7 @@ class FTPL(Rated, Leader):
         is_lower = finite["noise_cost"] / rate < noise.reach * jnp.sum(domain.widths / rates)
         return jnp.where(is_lower, rate, rates)
 
-    def init(self, setting: Setting, key: Array) -> PerturbedState:
+    def init(self, setting: Setting, key: Key) -> PerturbedState:
         kept = None if self.resample else self.noise.sample(key, self._draws(setting.domain))
         # One more place than a stretch has rounds, for a guess.
         recent = self.empty_past(setting._with(rounds=self.restart + 1)) if self.restart else None
@@ -124,7 +126,7 @@ class FTPL(Rated, Leader):
         """What the noise is added to."""
         return past if state.recent is None else state.recent
 
-    def act(self, state: PerturbedState, past: Past, key: Array) -> tuple[PyTree, LeaderInfo]:
+    def act(self, state: PerturbedState, past: Past, key: Key) -> tuple[PyTree, LeaderInfo]:
         noise_key, oracle_key = jax.random.split(key)
         domain = past.domain
         kept = state.kept_noise
@@ -156,7 +158,7 @@ class FTPL(Rated, Leader):
         """A law that changes its parent's draws does not inherit these."""
         return {name: getattr(self.noise, name) for name in ("density", "reach") if self.noise.gives(name)}
 
-    def _finite_constants(self, domain: Domain) -> dict[str, Array]:
+    def _finite_constants(self, domain: Domain) -> dict[str, Scalar]:
         """C and W of `theory.finite_bound`, where it applies."""
         noise = self.noise
         if not (domain.listed_actions is not None and noise.gives("upper_tail") and noise.gives("mean")):
@@ -165,7 +167,7 @@ class FTPL(Rated, Leader):
             return {}  # the geometry adds nothing to the derived bound
         return _finite_constants(domain, noise)
 
-    def _rounds_remembered(self, t: Array) -> Array:
+    def _rounds_remembered(self, t: IntScalar) -> IntScalar:
         return t % self.restart if self.restart else t
 
     def _draws(self, domain: Domain) -> int:
@@ -199,7 +201,7 @@ class OFTPL(FTPL):
         super().__post_init__()
         checks.instance("guess", self.guess, Guess, "fj.guesses.Last()")
 
-    def init(self, setting: Setting, key: Array) -> PerturbedState:
+    def init(self, setting: Setting, key: Key) -> PerturbedState:
         state = super().init(setting, key)._replace(guess=self.guess.init(setting))
         if self.rule != "adaptive":
             return state
@@ -228,7 +230,7 @@ class OFTPL(FTPL):
 
 @jit
 @brief
-def _finite_constants(domain: Domain, noise: Noise) -> dict[str, Array]:
+def _finite_constants(domain: Domain, noise: Noise) -> dict[str, Scalar]:
     members = jnp.asarray(domain.listed_actions, float)
     heights = members - members.min(1, keepdims=True)  # of each coordinate, above its least value in the set
     masses = heights.sum(0)

@@ -10,8 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float, Int
 
 from ftpl_jax._core.components import static
+from ftpl_jax._core.shapes import IntScalar, Key, Points, Scalar, Values, Vector
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.objective import Wanted
 from ftpl_jax.learners.charts import Chart
@@ -35,7 +37,7 @@ class Energy(Objective):
     """Minus the log density in free coordinates, up to a constant."""
 
     losses: Objective
-    eta: Array
+    eta: Scalar
     chart: Chart
     starts: int = static()  # how many candidates it offers
 
@@ -44,7 +46,7 @@ class Energy(Objective):
         dim = jax.eval_shape(self.chart.free, self.chart.domain.middle[:, None]).shape[0]
         return Box(-_FREE_BOUND, _FREE_BOUND, dim)
 
-    def evaluate(self, points: Array, wanted: Wanted = "both") -> tuple[Array, Array]:
+    def evaluate(self, points: Points, wanted: Wanted = "both") -> tuple[Values, Points]:
         (actions, log_uniform), pull_back = jax.vjp(
             lambda free: (self.chart.points(free), self.chart.log_uniform(free)), points
         )
@@ -52,7 +54,7 @@ class Energy(Objective):
         (gradients,) = pull_back((self.eta * gradients, -jnp.ones_like(values)))
         return finite_or_worst(self.eta * values - log_uniform), gradients
 
-    def candidates(self) -> tuple[Array, Array]:
+    def candidates(self) -> tuple[Points, Values]:
         """The most promising of the losses' candidates, moved off the edge."""
         domain = self.chart.domain
         pool, values = self.losses.candidates()
@@ -64,9 +66,9 @@ class Energy(Objective):
 class Basins(NamedTuple):
     """Gaussians with independent coordinates, one around each local minimum of the energy."""
 
-    centres: Array
-    widths: Array
-    log_shares: Array
+    centres: Float[Array, "dim basins"]
+    widths: Float[Array, "dim basins"]
+    log_shares: Float[Array, " basins"]
 
     @classmethod
     def of(cls, energy: Energy) -> Basins:
@@ -84,14 +86,14 @@ class Basins(NamedTuple):
         masses = jnp.nan_to_num(jax.nn.softmax(jnp.log(widths).sum(0) - depths))
         return cls(centres, widths, jax.nn.log_softmax(jnp.log(masses + 0.5 / len(masses))))
 
-    def sample(self, key: Array, count: int) -> Array:
+    def sample(self, key: Key, count: int) -> Points:
         which_key, stretch_key, normal_key = jax.random.split(key, 3)
         which = jax.random.choice(which_key, len(self.log_shares), (count,), p=jnp.exp(self.log_shares))
         stretches = jax.random.choice(stretch_key, jnp.asarray(_STRETCHES), (count,))
         normals = jax.random.normal(normal_key, (len(self.centres), count))
         return self.centres[:, which] + stretches * self.widths[:, which] * normals
 
-    def log_density(self, free: Array) -> Array:
+    def log_density(self, free: Points) -> Values:
         squares = jnp.sum(((free[:, None] - self.centres[..., None]) / self.widths[..., None]) ** 2, 0)
         stretches = _STRETCHES[:, None, None]
         peaks = self.log_shares - jnp.log(self.widths).sum(0)
@@ -102,11 +104,11 @@ class Basins(NamedTuple):
 class Lines(NamedTuple):
     """For some coordinates, the density on the line through one point, in cells of equal logistic measure."""
 
-    axes: Array
-    shares: Array  # [axes, cells]
+    axes: Int[Array, " lines"]
+    shares: Float[Array, "lines cells"]  # [axes, cells]
 
     @classmethod
-    def through(cls, point: Array, energy: Energy, cells: int) -> Lines:
+    def through(cls, point: Vector, energy: Energy, cells: int) -> Lines:
         dim = len(point)
         count = min(len(point), _MOST_AXES)
         axes = (count * energy.rounds + jnp.arange(count)) % dim
@@ -117,13 +119,13 @@ class Lines(NamedTuple):
         shares = jnp.nan_to_num(jax.nn.softmax(_TEMPERS[:, None, None] * logs)).mean(0) + _FLAT_SHARE / cells
         return cls(axes, shares / shares.sum(1, keepdims=True))
 
-    def sample(self, line: Array, key: Array, count: int) -> Array:
+    def sample(self, line: IntScalar, key: Key, count: int) -> Values:
         cell_key, place_key = jax.random.split(key)
         cells = self.shares.shape[1]
         chosen = jax.random.choice(cell_key, cells, (count,), p=self.shares[line])
         return jax.scipy.special.logit((chosen + jax.random.uniform(place_key, (count,))) / cells)
 
-    def log_density(self, line: Array, places: Array) -> Array:
+    def log_density(self, line: IntScalar, places: Values) -> Values:
         """Up to a constant."""
         cells = self.shares.shape[1]
         chosen = jnp.minimum((jax.nn.sigmoid(places) * cells).astype(int), cells - 1)

@@ -11,6 +11,7 @@ from jax import Array
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, static
+from ftpl_jax._core.shapes import IntScalar, ScalarOrVector
 from ftpl_jax._jax.tracing import traced
 from ftpl_jax.learners.base import Learner
 from ftpl_jax.problems.setting import Setting
@@ -45,9 +46,9 @@ class Rule(Component):
 class Rate(NamedTuple):
     """The rate of the coming round, that of the first, and the number of rounds played."""
 
-    eta: Array
-    first: Array
-    t: Array
+    eta: ScalarOrVector
+    first: ScalarOrVector
+    t: IntScalar
 
 
 class Rated(Learner):
@@ -123,6 +124,6 @@ class Rated(Learner):
             "constant_rate": self.rule not in ("schedule", "anytime", "adaptive"),
         } | super().describe(setting)
 
-    def _rounds_remembered(self, t: Array) -> Array:
+    def _rounds_remembered(self, t: IntScalar) -> IntScalar:
         """How many of the first t rounds the learner still counts. The noise must not outgrow their sum."""
         return t

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
 
 from ftpl_jax._core.components import Component, PyTree
+from ftpl_jax._core.shapes import Key, Points, Scalar, Values, Vector
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.descent import finite_or_worst
 from ftpl_jax.problems.domains import Domain
@@ -20,12 +20,12 @@ class Minimum(NamedTuple):
     lower_bound: Any = None
 
     @classmethod
-    def found(cls, domain: Domain, point: Array, value: Array, lower_bound: Any = None) -> Minimum:
+    def found(cls, domain: Domain, point: Vector, value: Scalar, lower_bound: Any = None) -> Minimum:
         """From a flat vector. With no finite value the action is NaN, which stops a run."""
         return cls(domain.unflatten(jnp.where(value < jnp.inf, point, jnp.nan)), value, lower_bound)
 
     @classmethod
-    def among(cls, domain: Domain, points: Array, values: Array, sigma: Array | None = None) -> Minimum:
+    def among(cls, domain: Domain, points: Points, values: Values, sigma: Vector | None = None) -> Minimum:
         """The column of `points` with the least `value - <sigma, point>`. A NaN never wins."""
         if sigma is not None:
             values = values - jnp.matmul(sigma, points, precision="highest")
@@ -55,10 +55,10 @@ class Oracle(Component, ABC):
         """The search that audits this one. With None, a run chooses one that suits the problem."""
         return None
 
-    def solve_from(self, last: Array, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+    def solve_from(self, last: Vector, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
         """`solve`, given the learner's last action as a flat vector."""
         return self.solve(objective, sigma, key)
 
     @abstractmethod
-    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+    def solve(self, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
         """Minimise `objective(x) - <sigma, x>` over its domain. `sigma` is a flat vector, or None for 0."""

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import static
+from ftpl_jax._core.shapes import BoolScalar, IntScalar, Key, Points, Scalar, Values, Vector
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax._jax.intervals import Interval, NoRuleError, arithmetic, simplex
 from ftpl_jax.cumulative import Objective
@@ -34,11 +35,11 @@ class Boxes(NamedTuple):
 
 class _Search(NamedTuple):
     boxes: Boxes  # in order of their bounds
-    forgotten: Array  # the least bound among the boxes that there was no room for
-    point: Array
-    value: Array
-    resolution: Array
-    spent: Array
+    forgotten: Scalar  # the least bound among the boxes that there was no room for
+    point: Vector
+    value: Scalar
+    resolution: Scalar
+    spent: IntScalar
 
 
 class BranchAndBound(Oracle):
@@ -80,7 +81,7 @@ class BranchAndBound(Oracle):
         return self.boxes
 
     @jit
-    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+    def solve(self, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
         found = MultiStart().solve(objective, sigma, key)
         if found.lower_bound is not None:
             return found
@@ -91,14 +92,14 @@ class BranchAndBound(Oracle):
             return found
 
     @jit
-    def prove(self, objective: Objective, sigma: Array | None, found: Minimum) -> Minimum:
+    def prove(self, objective: Objective, sigma: Vector | None, found: Minimum) -> Minimum:
         """Bound the minimum from below, and improve on `found` if a box's centre does."""
         domain = objective.domain
         tilted = tilt(objective, sigma)
         typical = jnp.nanmean(jnp.abs(objective.candidates()[1] - found.value))
         typical = jnp.nan_to_num(typical, posinf=0)
 
-        def unfinished(search: _Search) -> Array:
+        def unfinished(search: _Search) -> BoolScalar:
             # On a vast domain the typical rise dwarfs everything near the minimum.
             scale = jnp.minimum(typical, jnp.maximum(jnp.abs(search.value), 1))
             enough = jnp.maximum(self.tolerance, rounding(scale))
@@ -136,7 +137,7 @@ class BranchAndBound(Oracle):
         bound = jnp.minimum(jnp.minimum(end.boxes.bounds[0], end.forgotten), end.value)
         return Minimum(domain.unflatten(end.point), end.value, bound)
 
-    def bounded(self, tilted: Tilted, boxes: Boxes) -> tuple[Boxes, Probe, Array]:
+    def bounded(self, tilted: Tilted, boxes: Boxes) -> tuple[Boxes, Probe, Values]:
         """The boxes with their bounds, a point of the domain for each, and the rounding there."""
         objective = tilted.objective
         domain = tilted.objective.domain
@@ -205,7 +206,7 @@ def rounding_near(best: Any, values: Any, roundings: Any) -> Any:
     return xp.nan_to_num(roundings, posinf=0) / xp.maximum(times_larger, 1)
 
 
-def _cut(domain: Domain, low: Array, high: Array) -> simplex.Cut:
+def _cut(domain: Domain, low: Points, high: Points) -> simplex.Cut:
     """The boxes, a point in each to expand about, and which of them miss the domain."""
     if isinstance(domain, Simplex):
         return simplex.cut(low, high)
@@ -216,8 +217,8 @@ def _cut(domain: Domain, low: Array, high: Array) -> simplex.Cut:
 
 
 def _stated_ranges(
-    claim: Claim, tilted: Tilted, probe: Probe, low: Array, high: Array
-) -> tuple[Ranges, Array]:
+    claim: Claim, tilted: Tilted, probe: Probe, low: Points, high: Points
+) -> tuple[Ranges, BoolScalar]:
     """Ranges from what is stated about the whole sum, and whether the probes contradict that."""
     points = probe.points
     values = probe.values + jnp.sum(tilted.sigmas * points, 0)
@@ -245,7 +246,7 @@ def _stated_ranges(
     return Ranges(jnp.full_like(values, -jnp.inf), base.low, slopes, base.high - base.low), contradicted
 
 
-def _least_sum(first: Array, terms: Interval) -> Array:
+def _least_sum(first: Values, terms: Interval) -> Values:
     """A lower bound on `first` plus the sum down each column."""
     parts = jnp.vstack([first, terms.low])
     return arithmetic.outward(parts, parts, ulps=len(parts)).low.sum(0)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ftpl_jax._core import checks
+from ftpl_jax._core.shapes import Key, Vector
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.base import Minimum, Oracle
@@ -44,7 +45,7 @@ class Degraded(Oracle):
         return self.exact.evaluations + _RAYS * _BISECTIONS
 
     @jit
-    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+    def solve(self, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
         domain = objective.domain
         exact_key, ray_key = jax.random.split(key)
         best = self.exact.solve(objective, sigma, exact_key)

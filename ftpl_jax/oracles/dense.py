@@ -5,6 +5,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from ftpl_jax._core.components import static
+from ftpl_jax._core.shapes import IntScalar, Key, Scalar, Vector
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.base import Minimum, Oracle
@@ -47,14 +48,14 @@ class DenseStart(Oracle):
         return self._with(steps=2 * self.steps, passes=4 * self.passes)
 
     @jit
-    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+    def solve(self, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
         domain = objective.domain
         pool, values = objective.candidates()
         if len(values) > 2 * _SHARED_CELLS:
             pool, values = cell_winners(pool, values, None, _SHARED_CELLS)
         winners, scores = cell_winners(pool, values, sigma, _ROUGH_CELLS if self.rough else _SMOOTH_CELLS)
 
-        def next_best(last: Array, _: None) -> tuple[Array, Array]:
+        def next_best(last: Scalar, _: None) -> tuple[Scalar, IntScalar]:
             # A tie is passed over: it is nearly always the same point again.
             cell, score = least_rows(jnp.where(scores > last, scores, jnp.inf)[:, None])
             return jnp.where(score[0] < jnp.inf, score[0], -jnp.inf), cell[0]

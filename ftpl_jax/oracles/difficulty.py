@@ -5,9 +5,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Float
 
 from ftpl_jax._core import checks
+from ftpl_jax._core.shapes import Key
 from ftpl_jax._jax import fingerprints
 from ftpl_jax._jax.tracing import traced
 from ftpl_jax.cumulative import History
@@ -35,7 +36,9 @@ class Difficulty(NamedTuple):
     rounds: int
     rough: bool
     shared: bool  # whether all seeds meet one sequence
-    round_leaders: np.ndarray | None = None  # a start for each of the first rounds, as columns
+    round_leaders: Float[np.ndarray, "dim rounds"] | None = (
+        None  # a start for each of the first rounds, as columns
+    )
     jumps: bool = False
 
     @property
@@ -102,7 +105,7 @@ def oracle_fingerprint(problem: Problem, oracle: Oracle | None) -> str:
     return traced("the oracle", "one round", _searches, problem, oracle, jax.random.key(0))[0].fingerprint
 
 
-def _searches(problem: Problem, oracle: Oracle | None, key: Array) -> list[Minimum]:
+def _searches(problem: Problem, oracle: Oracle | None, key: Key) -> list[Minimum]:
     past = History.empty(problem).add(jax.tree.map(jnp.zeros_like, problem.z_shapes))
     searches = [] if oracle is None else [oracle]
     if problem.domain.exact_oracle is not None:

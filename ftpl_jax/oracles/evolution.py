@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from ftpl_jax._core.shapes import Key, Scalar, Vector
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.base import Minimum, Oracle
@@ -27,8 +28,8 @@ def generations(dim: int) -> int:
 
 
 def _cloud(
-    objective: Objective, sigma: Array | None, start: Array, spread: ArrayLike, count: ArrayLike, key: Array
-) -> tuple[Array, Array]:
+    objective: Objective, sigma: Vector | None, start: Vector, spread: ArrayLike, count: ArrayLike, key: Key
+) -> tuple[Vector, Scalar]:
     """The best point met in `count` generations from the vector `start`, and its value."""
     domain = objective.domain
     dim = len(start)
@@ -58,13 +59,13 @@ def _cloud(
 @jit
 def evolved(
     objective: Objective,
-    sigma: Array | None,
-    best: Array,
+    sigma: Vector | None,
+    best: Vector,
     spread: ArrayLike,
     count: ArrayLike,
     clouds: ArrayLike,
-    key: Array,
-) -> tuple[Array, Array]:
+    key: Key,
+) -> tuple[Vector, Scalar]:
     """The vector `best` and its value, or the better that some clouds of `count` generations find.
 
     A cloud that reaches the domain's edge tends to stay there, so every other starts small, near the middle.
@@ -100,10 +101,10 @@ class Evolving(Oracle):
     def evaluations(self) -> int:
         return self.search.evaluations + self.clouds * self.count * _CLOUD
 
-    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+    def solve(self, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
         return self.solve_from(objective.domain.middle, objective, sigma, key)
 
-    def solve_from(self, last: Array, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+    def solve_from(self, last: Vector, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
         domain = objective.domain
         found = self.search.solve(objective, sigma, key)
         last_value = tilt(objective, sigma).probe(last[:, None], "values").values[0]

@@ -8,6 +8,7 @@ from jax import Array
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, static
+from ftpl_jax._core.shapes import Key, Vector
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.pool import grid_points
@@ -35,7 +36,7 @@ class Grid(Oracle):
         checks.whole("points", self.points, least=2)
 
     @jit
-    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+    def solve(self, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
         domain = objective.domain
         listed = domain.listed_actions
         if listed is None:
@@ -53,7 +54,7 @@ class Exact(Oracle):
     """
 
     @jit
-    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+    def solve(self, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
         domain = objective.domain
         if domain.exact_oracle is None:
             return Grid().solve(objective, sigma, key)
@@ -83,7 +84,7 @@ class Linear(Oracle):
     evaluations = 2
 
     @jit
-    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+    def solve(self, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
         domain = objective.domain
         tilted = tilt(objective, sigma)
         point = domain.furthest(-tilted.probe(domain.middle[:, None], "gradients").gradients)

@@ -9,10 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float
 from threadpoolctl import ThreadpoolController
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.shapes import HostPoints, HostValues, IntScalar, Points
 from ftpl_jax._jax.compiler import Repeated, brief, jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.summation import one_round
@@ -44,7 +46,9 @@ class Tiled:
         self._width, self._room = tiling(dim, width)
         self._program = Repeated(_over_tiles(function, self._width))
 
-    def __call__(self, columns: np.ndarray, *shared: PyTree) -> np.ndarray:
+    def __call__(
+        self, columns: Float[np.ndarray, "inputs n"], *shared: PyTree
+    ) -> Float[np.ndarray, "outputs n"]:
         parts = []
         for first in range(0, columns.shape[1], self._room):
             given = columns[:, first : first + self._room]
@@ -75,8 +79,8 @@ class Kernel:
         self._score = Tiled(_score, self.dim)
 
     def descend(
-        self, rule: StepRule, objective: Objective, sigmas: np.ndarray, starts: np.ndarray, steps: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, rule: StepRule, objective: Objective, sigmas: HostPoints, starts: HostPoints, steps: int
+    ) -> tuple[HostPoints, HostValues]:
         """Descend `objective(x) - <sigma, x>` from each column of `starts`. Gives the ends and values."""
         if type(rule) not in self._descents:
             self._descents[type(rule)] = Tiled(_descend, self.dim, self._descent_width)
@@ -84,12 +88,12 @@ class Kernel:
         found = self._descents[type(rule)](columns, rule, objective, np.int32(steps))
         return found[:-1], found[-1]
 
-    def evaluate(self, objective: Objective, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(self, objective: Objective, points: HostPoints) -> tuple[HostPoints, HostValues]:
         """The nearest actions to the columns of `points`, and their values."""
         found = self._evaluate(points.astype(self._real, copy=False), objective)
         return found[:-1], found[-1]
 
-    def score(self, round_loss: RoundLoss, points: np.ndarray) -> np.ndarray:
+    def score(self, round_loss: RoundLoss, points: HostPoints) -> HostValues:
         """One round's loss at the columns of `points`, exactly as the user wrote it."""
         return self._score(points, round_loss)[0]
 
@@ -126,20 +130,22 @@ def _over_tiles(function: Callable[..., Array], width: int) -> Callable[..., Arr
 
 @jit
 @brief
-def _frame(domain: Domain) -> Array:
+def _frame(domain: Domain) -> Float[Array, "2 dim 1"]:
     return jnp.stack([domain.middle[:, None], safe_widths(domain)])
 
 
-def _descend(rule: StepRule, objective: Objective, steps: Array, columns: Array) -> Array:
+def _descend(
+    rule: StepRule, objective: Objective, steps: IntScalar, columns: Float[Array, "twice_dim n"]
+) -> Float[Array, "dim_plus_1 n"]:
     sigmas, starts = jnp.split(columns, 2)
     return jnp.vstack(rule.descend(Tilted(objective, sigmas), objective.domain.project(starts), steps))
 
 
-def _evaluate(objective: Objective, points: Array) -> Array:
+def _evaluate(objective: Objective, points: Points) -> Float[Array, "dim+1 n"]:
     points = objective.domain.project(points)
     return jnp.vstack([points, finite_or_worst(objective.evaluate(points, "values")[0])])
 
 
 @brief
-def _score(round_loss: RoundLoss, points: Array) -> Array:
+def _score(round_loss: RoundLoss, points: Points) -> Float[Array, "1 n"]:
     return one_round(round_loss.loss, points, round_loss.z)[None]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ftpl_jax._core.shapes import HostVector
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.kernel import Kernel
 from ftpl_jax.oracles.search import FEW_DIMENSIONS, Candidates, Search, can_evolve
@@ -23,7 +24,7 @@ def least_point(
     patience: int,
     rough: bool,
     jumps: bool,
-) -> np.ndarray:
+) -> HostVector:
     """Descend from the best `starts` candidates. `patience` multiplies each stage's work."""
 
     def from_best(found: Candidates, count: int) -> Search:

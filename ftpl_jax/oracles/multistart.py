@@ -6,9 +6,11 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array, lax
+from jaxtyping import Float
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._core.shapes import IntScalar, Key, Points, Scalar, Vector
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.base import Minimum, Oracle
@@ -24,7 +26,7 @@ class Trace(NamedTuple):
     """The points that descents tried, and their values."""
 
     points: PyTree
-    values: Array
+    values: Float[Array, "steps_plus_1 starts"]
 
 
 class MultiStart(Oracle):
@@ -74,11 +76,11 @@ class MultiStart(Oracle):
         unperturbed = self.starts * self.screen
         return self.passes * ((self.starts + unperturbed) * (self.steps + 1) + self._finalists * self.polish)
 
-    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+    def solve(self, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
         return self.solve_from(objective.domain.middle, objective, sigma, key)
 
     @jit
-    def solve_from(self, last: Array, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+    def solve_from(self, last: Vector, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
         if objective.domain.listed_actions is not None:
             return Grid().solve(objective, sigma, key)
 
@@ -95,7 +97,7 @@ class MultiStart(Oracle):
         point, value = lax.fori_loop(0, self.passes, improve, (nowhere, jnp.full_like(nowhere[0], jnp.inf)))
         return Minimum(objective.domain.unflatten(point), value)
 
-    def trace(self, objective: Objective, sigma: Array | None, key: Array) -> Trace:
+    def trace(self, objective: Objective, sigma: Vector | None, key: Key) -> Trace:
         """Every point that the first pass tries before polishing, with leading axes `[steps + 1, starts]`."""
         starts = self._starts(objective, sigma, key, jnp.int32(0))
         tilted = tilt(objective, sigma)
@@ -116,12 +118,14 @@ class MultiStart(Oracle):
     def _finalists(self) -> int:
         return -(-self.starts // 4)
 
-    def _starts(self, objective: Objective, sigma: Array | None, key: Array, number: Array) -> Array:
+    def _starts(self, objective: Objective, sigma: Vector | None, key: Key, number: IntScalar) -> Points:
         if self.screen:
             return self._screened(objective, sigma, self._rule(Spectral()), number)
         return objective.domain.sample(jax.random.fold_in(key, number), self.starts)
 
-    def _best_descent(self, objective: Objective, sigma: Array | None, starts: Array) -> tuple[Array, Array]:
+    def _best_descent(
+        self, objective: Objective, sigma: Vector | None, starts: Points
+    ) -> tuple[Vector, Scalar]:
         points, values = descend(self._rule(Spectral()), objective, sigma, starts, self.steps)
         if self._polishes:
             finalists = lax.top_k(-values, min(self._finalists, len(values)))[1]
@@ -135,7 +139,9 @@ class MultiStart(Oracle):
             return FixedStep(self.step_size)
         return default if self.optimizer is None else OptaxStep(self.optimizer)
 
-    def _screened(self, objective: Objective, sigma: Array | None, rule: StepRule, number: Array) -> Array:
+    def _screened(
+        self, objective: Objective, sigma: Vector | None, rule: StepRule, number: IntScalar
+    ) -> Points:
         domain = objective.domain
         cells = min(4 * self.starts, 64 + self.starts)
         pool, values = objective.candidates()

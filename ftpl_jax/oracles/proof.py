@@ -8,8 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float, Int
 
 from ftpl_jax._core import checks
+from ftpl_jax._core.shapes import HostVector, Vector
 from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax._jax.intervals import NoRuleError
 from ftpl_jax.cumulative import Objective
@@ -42,9 +44,9 @@ class Prover:
         self,
         method: BranchAndBound,
         objective: Objective,
-        point: np.ndarray,
+        point: HostVector,
         value: float,
-        sigma: np.ndarray | None = None,
+        sigma: HostVector | None = None,
         spread: Spread | None = None,
     ) -> None:
         self._method = method
@@ -76,7 +78,7 @@ class Prover:
             self._split(wide if len(wide) <= most else wide[np.argpartition(bounds[wide], most)[:most]])
         return float(np.min([self._open.bounds.min(initial=self.value), self._settled]))
 
-    def _split(self, chosen: np.ndarray) -> None:
+    def _split(self, chosen: Int[np.ndarray, " chosen"]) -> None:
         boxes = halved(self._open.only(chosen), self._widths)
         while len(boxes.bounds) <= self._method.batch:  # a tile costs the same however full it is
             boxes = halved(boxes, self._widths)
@@ -100,7 +102,7 @@ class Prover:
         parts = zip(self._open.only(kept), Boxes(low, high, bounds).only(~settled), strict=True)
         self._open = Boxes(*map(np.hstack, parts))
 
-    def _bounds_of(self, boxes: np.ndarray) -> np.ndarray:
+    def _bounds_of(self, boxes: Float[np.ndarray, "inputs n"]) -> Float[np.ndarray, "outputs n"]:
         def bounded(part: np.ndarray, device: Any = None) -> np.ndarray:
             return self._bounded(part, self._method, self._objective, self._sigma)
 
@@ -113,12 +115,14 @@ class Prover:
 
 @jit
 @brief
-def _corners(domain: Domain) -> Array:
+def _corners(domain: Domain) -> Float[Array, "2 dim"]:
     return jnp.stack(domain.bounds)
 
 
 @brief
-def _bounded(method: BranchAndBound, objective: Objective, sigma: Array, columns: Array) -> Array:
+def _bounded(
+    method: BranchAndBound, objective: Objective, sigma: Vector, columns: Float[Array, "2*dim+1 n"]
+) -> Float[Array, "dim+3 n"]:
     low, high = jnp.split(columns[:-1], 2)
     boxes, probe, rounding = method.bounded(tilt(objective, sigma), Boxes(low, high, columns[-1]))
     return jnp.vstack([probe.points, probe.values, boxes.bounds, rounding])

@@ -5,8 +5,9 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Float, Int
 
+from ftpl_jax._core.shapes import HostPoints, HostVector, Points
 from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax.cumulative.pool import candidate_pool, nearest_points, probe_points, spread_points
 from ftpl_jax.cumulative.sequence import SharedSequence
@@ -58,7 +59,7 @@ class Roughness:
     def note_hidden_basin(self) -> None:
         self._bend = math.inf
 
-    def look_near(self, point: np.ndarray) -> None:
+    def look_near(self, point: HostVector) -> None:
         """Look again close to `point`, where the domain's steep walls hide nothing."""
         chords = (point[:, None] + _NEAR * (ends - point[:, None]) for ends in _chord_ends(self._inner))
         bend, self.local_range = _along(self.sequence, *chords)
@@ -77,24 +78,26 @@ def largest_range(sequence: SharedSequence) -> float:
 
 
 @brief
-def _just_inside(domain: Domain, points: Any) -> Array:
+def _just_inside(domain: Domain, points: Any) -> Points:
     """Not on the edge, where a loss may have a barrier."""
     nearest = domain.project(points)
     return jnp.where((nearest == points).all(0), points, (nearest + domain.middle[:, None]) / 2)
 
 
-def _chord_ends(inner: np.ndarray) -> list[np.ndarray]:
+def _chord_ends(inner: HostPoints) -> list[Float[np.ndarray, "dim chords"]]:
     chosen = np.resize(np.random.default_rng(0).permutation(inner.shape[1]), 2 * _CHORDS)
     return np.split(inner[:, chosen].astype(float), 2, 1)
 
 
-def _sampled_rounds(sequence: SharedSequence) -> np.ndarray:
+def _sampled_rounds(sequence: SharedSequence) -> Int[np.ndarray, " rounds"]:
     return np.sort(
         np.random.default_rng(0).choice(sequence.rounds, min(_ROUNDS, sequence.rounds), replace=False)
     )
 
 
-def _along(sequence: SharedSequence, starts: np.ndarray, ends: np.ndarray) -> tuple[float, float]:
+def _along(
+    sequence: SharedSequence, starts: Float[np.ndarray, "dim chords"], ends: Float[np.ndarray, "dim chords"]
+) -> tuple[float, float]:
     """The greatest relative fourth difference on these chords, and a typical round's range on them."""
     if sequence.width < _CHORD_POINTS:  # in so many dimensions no search could use the answer
         return 0.0, math.inf

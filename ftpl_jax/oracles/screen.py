@@ -7,9 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
+from jaxtyping import Float, Int
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.shapes import HostPoints, HostVector, Vector
 from ftpl_jax._jax.compiler import Repeated, brief, jit
 from ftpl_jax.cumulative.pool import candidate_pool, spread_points
 from ftpl_jax.cumulative.sequence import SharedSequence, round_data
@@ -57,7 +59,7 @@ class Screen:
         )
         self._add = Repeated(_add)
 
-    def winners(self, first: int, end: int, sigma: np.ndarray) -> Candidates:
+    def winners(self, first: int, end: int, sigma: HostVector) -> Candidates:
         """Each cell's best point for one sigma, on rounds `first` to `end`. Values are up to a constant.
 
         It costs least if `first` stays and `end` grows from call to call.
@@ -77,15 +79,20 @@ class Screen:
                 found = np.asarray(found)
                 return Candidates(found[:-1], found[-1])
 
-    def inner_faults(self) -> np.ndarray:
+    def inner_faults(self) -> HostPoints:
         """Some points in general position, as columns, at which the last sum was not finite."""
         members, cells = np.nonzero(~np.isfinite(np.asarray(self._sums)[:_CHECKED_MEMBERS:2, 1:]))
         return np.asarray(self._points)[2 * members, :, cells + 1].T
 
 
 def _add(
-    window: Setting, sequence: PyTree, stretch: Array, points: Array, sums: Array, sigma: Array
-) -> tuple[Array, Array]:
+    window: Setting,
+    sequence: PyTree,
+    stretch: Int[Array, " 2"],
+    points: Float[Array, "members dim cells"],
+    sums: Float[Array, "members cells"],
+    sigma: Vector,
+) -> tuple[Float[Array, "members cells"], Float[Array, "dim+1 cells"]]:
     def append(t: Array, terms: Terms) -> Terms:
         return terms.append(round_data(sequence, t), 1.0)
 
@@ -107,6 +114,6 @@ def _add(
 
 @partial(jit, static=("cells",))
 @brief
-def _by_member(domain: Domain, unit: ArrayLike, *, cells: int) -> Array:
+def _by_member(domain: Domain, unit: ArrayLike, *, cells: int) -> Float[Array, "members dim cells"]:
     """The pool as `[members, dim, cells]`."""
     return candidate_pool(domain, unit).reshape(domain.dim, cells, -1).transpose(2, 0, 1)

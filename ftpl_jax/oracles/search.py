@@ -4,8 +4,10 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
+from jaxtyping import Float, Int
 
 from ftpl_jax._core import checks
+from ftpl_jax._core.shapes import HostPoints, HostValues
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.descent import StepRule
 from ftpl_jax.oracles.evolution import WIDE, evolved, generations
@@ -27,10 +29,10 @@ _PATTERN_STEPS = 30  # for each dimension
 class Candidates(NamedTuple):
     """Points as columns, and the objective's values there."""
 
-    points: np.ndarray
-    values: np.ndarray
+    points: HostPoints
+    values: HostValues
 
-    def scores(self, sigmas: np.ndarray) -> np.ndarray:
+    def scores(self, sigmas: Float[np.ndarray, "dim draws"]) -> Float[np.ndarray, "draws n"]:
         """`value - <sigma, point>`, as `[sigmas, points]`."""
         finite = np.minimum(self.values, np.finfo(self.values.dtype).max / 4)
         return _with_ones(-sigmas).T @ np.concatenate([self.points, finite[None]])
@@ -45,7 +47,7 @@ class Candidates(NamedTuple):
 class Search:
     """The best point so far for each column of `sigmas`, and its value of `objective(x) - <sigma, x>`."""
 
-    def __init__(self, kernel: Kernel, objective: Objective, sigmas: np.ndarray) -> None:
+    def __init__(self, kernel: Kernel, objective: Objective, sigmas: Float[np.ndarray, "dim draws"]) -> None:
         self._kernel = kernel
         self._objective = objective
         self.sigmas = sigmas
@@ -67,7 +69,7 @@ class Search:
         points, values = self._ends
         return Candidates(np.hstack(list(points)), (values + np.sum(self.sigmas * points, 1)).ravel())
 
-    def evaluated(self, points: np.ndarray) -> Candidates:
+    def evaluated(self, points: HostPoints) -> Candidates:
         return Candidates(*self._kernel.evaluate(self._objective, points))
 
     def starting_at(self, starts: Candidates) -> Self:
@@ -90,7 +92,7 @@ class Search:
         """Go on down with a rule that follows kinks and narrow valleys."""
         return self._moved(self._polishing, steps)
 
-    def descend_from(self, starts: np.ndarray, steps: int) -> Self:
+    def descend_from(self, starts: Float[np.ndarray, "dim count draws"], steps: int) -> Self:
         """Descend from `[dim, count, sigmas]` starts."""
         self._ends = self._descents(self._descending, starts, steps)
         points, values = self._ends
@@ -99,7 +101,7 @@ class Search:
         self._keep(points[best, :, draws].T, values[best, draws])
         return self
 
-    def other_starts(self, candidates: Candidates, count: int) -> np.ndarray:
+    def other_starts(self, candidates: Candidates, count: int) -> Float[np.ndarray, "dim count draws"]:
         """For each sigma, the candidates likeliest to lie in other basins, as `[dim, count, sigmas]`."""
         excess = np.abs(candidates.scores(self.sigmas) - self.values[:, None])
         nearest = self._apart(self.points, candidates.points)
@@ -196,19 +198,25 @@ class Search:
         )
         return self
 
-    def _descents(self, rule: StepRule, starts: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    def _descents(
+        self, rule: StepRule, starts: Float[np.ndarray, "dim count draws"], steps: int
+    ) -> tuple[Float[np.ndarray, "count dim draws"], Float[np.ndarray, "count draws"]]:
         """The ends as `[count, dim, sigmas]`, and their values."""
         dim, count, _ = starts.shape
         sigmas = np.tile(self.sigmas, count)
         ends, values = self._kernel.descend(rule, self._objective, sigmas, starts.reshape(dim, -1), steps)
         return ends.reshape(starts.shape).swapaxes(0, 1), values.reshape(count, -1)
 
-    def _across(self, axes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    def _across(
+        self, axes: Int[np.ndarray, " axes"], count: int, rng: np.random.Generator
+    ) -> Float[np.ndarray, "axes 1 count"]:
         """Evenly spaced places from one side of the domain to the other, as `[axes, 1, count]`."""
         places = (np.arange(count) + rng.random() - 1) / (count - 2) - 0.5
         return (self._kernel.middle[axes] + self._kernel.widths[axes] * places)[:, None]
 
-    def _lines(self, block: slice, axes: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _lines(
+        self, block: slice, axes: Int[np.ndarray, " axes"], places: Float[np.ndarray, "axes #draws places"]
+    ) -> tuple[Float[np.ndarray, "dim axes draws places"], Float[np.ndarray, "axes draws places"]]:
         """Some best points with one coordinate changed, as `[dim, axes, draws, places]`, and their values."""
         lines = np.tile(self.points[:, None, block, None], (1, len(axes), 1, places.shape[-1]))
         lines[axes, np.arange(len(axes))] = places
@@ -218,8 +226,8 @@ class Search:
         return lines, tried.values.reshape(tilts.shape) - tilts
 
     def _best_on_lines(
-        self, block: slice, axes: np.ndarray, across: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, block: slice, axes: Int[np.ndarray, " axes"], across: Float[np.ndarray, "axes 1 places"]
+    ) -> tuple[Float[np.ndarray, "axes dim draws"], Float[np.ndarray, "axes draws"]]:
         """Each line's best point as `[axes, dim, draws]`, after a second look between its neighbours."""
         best = self._lines(block, axes, across)[1].argmin(-1, keepdims=True)
         offsets = np.diff(across[..., :2]) * np.linspace(-1, 1, _LINE_POINTS + 1)[:-1]
@@ -227,7 +235,13 @@ class Search:
         ends = np.take_along_axis(lines, values.argmin(-1, keepdims=True)[None], -1)[..., 0]
         return ends.swapaxes(0, 1), values.min(-1)
 
-    def _dips(self, block: slice, axes: np.ndarray, across: np.ndarray, count: int) -> np.ndarray:
+    def _dips(
+        self,
+        block: slice,
+        axes: Int[np.ndarray, " axes"],
+        across: Float[np.ndarray, "axes 1 places"],
+        count: int,
+    ) -> Float[np.ndarray, "dim count draws"]:
         """The lowest point of another basin on each line, for the `count` lines where that is lowest.
 
         A line with no other basin gives the point itself.
@@ -244,7 +258,9 @@ class Search:
         dips = lines[:, best_lines, draws, values.argmin(-1)[best_lines, draws]]
         return np.where(values.min(-1)[best_lines, draws] < np.inf, dips, points[:, None])
 
-    def _keep_each(self, ends: np.ndarray, values: np.ndarray) -> np.ndarray | None:
+    def _keep_each(
+        self, ends: Float[np.ndarray, "count dim draws"], values: Float[np.ndarray, "count draws"]
+    ) -> Float[np.ndarray, "dim draws"] | None:
         """Keep the best of `[count, dim, sigmas]` ends. Where several gain, gives their changes combined.
 
         Changes that each help alone often help together. Each coordinate takes its largest change.
@@ -256,16 +272,18 @@ class Search:
             self._keep(points, value)
         return combined if (gains.sum(0) > 1).any() else None
 
-    def _keep(self, points: np.ndarray, values: np.ndarray) -> None:
+    def _keep(self, points: Float[np.ndarray, "dim draws"], values: Float[np.ndarray, " draws"]) -> None:
         better = values < self.values
         self.points = np.where(better, points, self.points)
         self.values = np.where(better, values, self.values)
 
-    def _apart(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def _apart(self, rows: Float[np.ndarray, "dim m"], columns: HostPoints) -> Float[np.ndarray, "m n"]:
         """Squared distances in units of the domain's widths, less what makes two points one."""
         return np.matmul(*self._distance_factors(rows, columns))
 
-    def _distance_factors(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _distance_factors(
+        self, rows: Float[np.ndarray, "dim m"], columns: HostPoints
+    ) -> tuple[Float[np.ndarray, "m dim+2"], Float[np.ndarray, "dim+2 n"]]:
         rows, columns = ((points - self._kernel.middle) / self._kernel.widths for points in (rows, columns))
         left = _with_ones(np.concatenate([-2 * rows, np.sum(rows**2, 0, keepdims=True) - SAME_POINT]))
         return left.T, np.concatenate([_with_ones(columns), np.sum(columns**2, 0, keepdims=True)])
@@ -286,7 +304,7 @@ def _blocks(draws: int, line_points: int) -> list[slice]:
     return [slice(first, first + size) for first in range(0, draws, size)]
 
 
-def _with_ones(columns: np.ndarray) -> np.ndarray:
+def _with_ones(columns: Float[np.ndarray, "rows n"]) -> Float[np.ndarray, "rows+1 n"]:
     padded = np.ones((len(columns) + 1, columns.shape[1]), columns.dtype)
     padded[:-1] = columns
     return padded

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.shapes import BoolScalar, HostVector, IntScalar, Points, Scalar, Values, Vector
 from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.history import as_point
@@ -33,14 +33,14 @@ class Claim(NamedTuple):
     """What is stated about a function on `domain`. Either constant may be missing."""
 
     domain: Domain
-    lipschitz: Array | float | None
-    smoothness: Array | float | None = None
+    lipschitz: Scalar | float | None
+    smoothness: Scalar | float | None = None
 
-    def times(self, weight: Array) -> Claim:
+    def times(self, weight: Scalar) -> Claim:
         """The claim for a sum of such functions."""
         return Claim(self.domain, *jax.tree.map(lambda constant: weight * constant, self[1:]))
 
-    def fails_between(self, first: Probe, second: Probe, size: Array | float = 0.0) -> Array:
+    def fails_between(self, first: Probe, second: Probe, size: Scalar | float = 0.0) -> BoolScalar:
         """Whether some pair of columns contradicts it. `size` is of other terms that the values once had."""
         step = second.points - first.points
         change = second.values - first.values
@@ -67,7 +67,7 @@ class Claim(NamedTuple):
             fails |= _unexplained(first, second) > most * length**2 / 2 + rounding(slope)
         return fails.any()
 
-    def fails_on_chords(self, probe: Callable[[Array], Probe], first: Probe, second: Probe) -> Array:
+    def fails_on_chords(self, probe: Callable[[Points], Probe], first: Probe, second: Probe) -> BoolScalar:
         """`fails_between`, on chords that are halved towards the change that gradients do not explain."""
 
         def halve(_: Array, carry: tuple[Probe, Probe, Array]) -> tuple[Probe, Probe, Array]:
@@ -82,7 +82,7 @@ class Claim(NamedTuple):
 
 @jit
 @brief
-def fails_for_sum(claim: Claim, objective: Objective, best: Array | np.ndarray) -> Array:
+def fails_for_sum(claim: Claim, objective: Objective, best: Vector | HostVector) -> BoolScalar:
     """Whether chords, half of them from the point `best`, contradict a claim about each round."""
     probe = tilt(objective, None).probe
     starts, ends = _chords(claim.domain, 0, jnp.asarray(best))
@@ -91,7 +91,9 @@ def fails_for_sum(claim: Claim, objective: Objective, best: Array | np.ndarray) 
 
 @jit
 @brief
-def survey_rounds(loss: Loss, lipschitz: float, sequence: PyTree, rounds: int) -> tuple[Array, Array]:
+def survey_rounds(
+    loss: Loss, lipschitz: float, sequence: PyTree, rounds: int
+) -> tuple[BoolScalar, BoolScalar]:
     """Whether single rounds contradict `lipschitz`, and whether any of them was seen to vary at all.
 
     One round's jump can hide in what the constant allows for a sum of many.
@@ -114,7 +116,7 @@ def survey_rounds(loss: Loss, lipschitz: float, sequence: PyTree, rounds: int) -
     return lax.fori_loop(0, count, look, (jnp.array(False), jnp.array(False)))
 
 
-def _chords(domain: Domain, turn: Array | int, hub: Array | None) -> tuple[Array, Array]:
+def _chords(domain: Domain, turn: IntScalar | int, hub: Vector | None) -> tuple[Points, Points]:
     """The starts and ends of chords, which differ with `turn`. Half of them start at `hub`, if given."""
     points = jnp.roll(probe_points(domain, 16 * _CHORDS), turn, 1)[:, ::8]
     starts, ends = jnp.split(points, 2, 1)
@@ -123,7 +125,7 @@ def _chords(domain: Domain, turn: Array | int, hub: Array | None) -> tuple[Array
     return starts.at[:, ::2].set(domain.project(hub[:, None])), ends
 
 
-def _unexplained(first: Probe, second: Probe) -> Array:
+def _unexplained(first: Probe, second: Probe) -> Values:
     """How far the change between two points is from what the trapezoid rule makes of their gradients."""
     expected = jnp.sum((first.gradients + second.gradients) / 2 * (second.points - first.points), 0)
     return jnp.abs(second.values - first.values - expected)

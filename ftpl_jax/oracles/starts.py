@@ -3,18 +3,22 @@
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float, Int
 
+from ftpl_jax._core.shapes import IntScalar, Points, Values, Vector
 from ftpl_jax.oracles.descent import finite_or_worst, safe_widths
 from ftpl_jax.problems.domains import Domain
 
 
-def least_rows(table: Array) -> tuple[Array, Array]:
+def least_rows(table: Float[Array, "rows n"]) -> tuple[Int[Array, " n"], Values]:
     """Each column's least entry's row, and that entry. Two minima are ten times faster than an argmin."""
     least = table.min(0)
     return jnp.where(table == least, jnp.arange(len(table))[:, None], len(table) - 1).min(0), least
 
 
-def cell_winners(points: Array, values: Array, sigma: Array | None, cells: int) -> tuple[Array, Array]:
+def cell_winners(
+    points: Points, values: Values, sigma: Vector | None, cells: int
+) -> tuple[Float[Array, "dim cells"], Float[Array, " cells"]]:
     """The least `value - <sigma, point>` in each of at least `cells` runs of neighbouring columns."""
     size = 1 << max((len(values) // cells).bit_length() - 1, 0)
     while len(values) % size:
@@ -26,7 +30,7 @@ def cell_winners(points: Array, values: Array, sigma: Array | None, cells: int) 
     return points[:, member + jnp.arange(0, len(values), size)], least
 
 
-def most_promising(domain: Domain, points: Array, values: Array, count: int) -> Array:
+def most_promising(domain: Domain, points: Points, values: Values, count: int) -> Float[Array, "dim count"]:
     """`count` low points, preferring those with no lower one nearby, which lead separate basins."""
     scaled = (points - domain.middle[:, None]) / safe_widths(domain)
     norms = jnp.sum(scaled**2, 0)
@@ -42,7 +46,7 @@ def most_promising(domain: Domain, points: Array, values: Array, count: int) -> 
     return points[:, lax.top_k(-rank, min(count, len(values)))[1]]
 
 
-def crossed(domain: Domain, starts: Array, best: Array, number: Array) -> Array:
+def crossed(domain: Domain, starts: Points, best: Vector, number: IntScalar) -> Points:
     """Every other start replaced by `best` with about two coordinates of that start.
 
     In many dimensions fresh starts get every coordinate right too rarely; these repair a few at a time.

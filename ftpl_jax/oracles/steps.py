@@ -13,8 +13,10 @@ import numpy as np
 import optax
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Bool, Float
 
 from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._core.shapes import Column, IntScalar, Points, Scalar, Values, Vector
 from ftpl_jax.oracles.descent import Probe, Tilted, WatchedRule, rounding, safe_widths, where
 from ftpl_jax.problems.domains import Domain
 
@@ -31,13 +33,13 @@ _SHRINK = 0.5
 class _Secant(NamedTuple):
     """What a trial shows, in units of the domain's widths."""
 
-    move: Array
-    turn: Array  # the change in the gradient
-    curvature: Array  # <move, turn>
-    retreat: Array  # the fraction of the move to try next, if it failed
+    move: Points
+    turn: Points  # the change in the gradient
+    curvature: Values  # <move, turn>
+    retreat: Values  # the fraction of the move to try next, if it failed
 
 
-def _secant(widths: Array, base: Probe, trial: Probe) -> _Secant:
+def _secant(widths: Column, base: Probe, trial: Probe) -> _Secant:
     shift = trial.points - base.points
     move = shift / widths
     turn = (trial.gradients - base.gradients) * widths
@@ -47,12 +49,12 @@ def _secant(widths: Array, base: Probe, trial: Probe) -> _Secant:
     return _Secant(move, turn, jnp.sum(move * turn, 0), retreat)
 
 
-def _unit_rate(slopes: Array) -> Array:
+def _unit_rate(slopes: Points) -> Values:
     """The rate at which the steepest coordinate crosses the domain in one step."""
     return 1 / jnp.maximum(jnp.abs(slopes).max(0), _LONGEST_MOVE * jnp.finfo(slopes.dtype).tiny)
 
 
-def _negligible(widths: Array, base: Probe, trials: Array, curved: Array) -> Array:
+def _negligible(widths: Column, base: Probe, trials: Points, curved: Bool[Array, " n"]) -> Bool[Array, " n"]:
     shift = trials - base.points
     eps = jnp.finfo(shift.dtype).eps
     # Near 0 numbers are finer than the domain's width suggests, and a vast domain may have its detail there.
@@ -61,26 +63,26 @@ def _negligible(widths: Array, base: Probe, trials: Array, curved: Array) -> Arr
     return tiny_move | curved & (jnp.sum(jnp.abs(base.gradients * shift), 0) <= rounding(base.values))
 
 
-def _before_first_trial(starts: Array) -> Probe:
+def _before_first_trial(starts: Points) -> Probe:
     return Probe(starts, jnp.full(starts.shape[1], jnp.inf, starts.dtype), jnp.zeros_like(starts))
 
 
 class _SpectralState(NamedTuple):
     base: Probe
-    rate: Array
-    ceiling: Array  # a fading average of past values, which a trial must not exceed
+    rate: Values
+    ceiling: Values  # a fading average of past values, which a trial must not exceed
 
 
 class Spectral(WatchedRule):
     """Barzilai-Borwein rates with a non-monotone test, and backtracking folded into the steps."""
 
-    def init(self, tilted: Tilted, starts: Array) -> _SpectralState:
+    def init(self, tilted: Tilted, starts: Points) -> _SpectralState:
         base = _before_first_trial(starts)
         return _SpectralState(base, jnp.zeros_like(base.values), base.values)
 
     def advance(
         self, tilted: Tilted, state: _SpectralState, probe: Probe
-    ) -> tuple[_SpectralState, Array, Array]:
+    ) -> tuple[_SpectralState, Points, Bool[Array, " n"]]:
         widths = safe_widths(tilted.objective.domain)
         first = jnp.isinf(state.base.values)
         secant = _secant(widths, state.base, probe)
@@ -101,8 +103,8 @@ class Spectral(WatchedRule):
 
 class _MetricState(NamedTuple):
     base: Probe
-    metric: Array  # [dim, dim, starts]: the estimate of the inverse Hessian
-    length: Array  # the multiple of the quasi-Newton step being tried
+    metric: Float[Array, "dim dim n"]  # [dim, dim, starts]: the estimate of the inverse Hessian
+    length: Values  # the multiple of the quasi-Newton step being tried
 
 
 class VariableMetric(WatchedRule):
@@ -111,13 +113,15 @@ class VariableMetric(WatchedRule):
     The metric learns from failed trials too: at a kink, they are what shows its direction.
     """
 
-    def init(self, tilted: Tilted, starts: Array) -> _MetricState:
+    def init(self, tilted: Tilted, starts: Points) -> _MetricState:
         base = _before_first_trial(starts)
         return _MetricState(
             base, jnp.zeros((len(starts), *starts.shape), starts.dtype), jnp.ones_like(base.values)
         )
 
-    def advance(self, tilted: Tilted, state: _MetricState, probe: Probe) -> tuple[_MetricState, Array, Array]:
+    def advance(
+        self, tilted: Tilted, state: _MetricState, probe: Probe
+    ) -> tuple[_MetricState, Points, Bool[Array, " n"]]:
         domain = tilted.objective.domain
         widths = safe_widths(domain)
         first = jnp.isinf(state.base.values)
@@ -150,9 +154,9 @@ class VariableMetric(WatchedRule):
 
 class _PatternState(NamedTuple):
     base: Probe
-    axes: Array  # [dim, dim, starts]: the ellipsoid on which trials lie
-    direction: Array  # of the last trial, before `axes` was applied
-    turn: Array
+    axes: Float[Array, "dim dim n"]  # [dim, dim, starts]: the ellipsoid on which trials lie
+    direction: Column  # of the last trial, before `axes` was applied
+    turn: IntScalar
 
 
 class Pattern(WatchedRule):
@@ -168,14 +172,14 @@ class Pattern(WatchedRule):
     radius: ArrayLike
     turn: ArrayLike
 
-    def init(self, tilted: Tilted, starts: Array) -> _PatternState:
+    def init(self, tilted: Tilted, starts: Points) -> _PatternState:
         sphere = self.radius * jnp.eye(len(starts), dtype=starts.dtype)[..., None]
         axes = jnp.broadcast_to(sphere, (len(starts), *starts.shape))
         return _PatternState(_before_first_trial(starts), axes, 0 * starts[:, :1], jnp.asarray(self.turn))
 
     def advance(
         self, tilted: Tilted, state: _PatternState, probe: Probe
-    ) -> tuple[_PatternState, Array, Array]:
+    ) -> tuple[_PatternState, Points, Bool[Array, " n"]]:
         domain = tilted.objective.domain
         widths = safe_widths(domain)
         accepted = probe.values < state.base.values
@@ -195,7 +199,7 @@ class Pattern(WatchedRule):
         )
 
 
-def _directions(dim: int) -> np.ndarray:
+def _directions(dim: int) -> Float[np.ndarray, "directions dim"]:
     draws = np.random.default_rng(0).standard_normal((_DIRECTIONS, dim))
     return draws / np.linalg.norm(draws, axis=1, keepdims=True)
 
@@ -209,19 +213,21 @@ class OptaxStep(WatchedRule):
 
     optimizer: optax.GradientTransformation = static()
 
-    def init(self, tilted: Tilted, starts: Array) -> PyTree:
+    def init(self, tilted: Tilted, starts: Points) -> PyTree:
         state = jax.vmap(self.optimizer.init)(tilted.objective.domain.unflatten(starts.T))
         # A loop's carry cannot be weakly typed.
         return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state)
 
-    def advance(self, tilted: Tilted, state: PyTree, probe: Probe) -> tuple[PyTree, Array, Array]:
+    def advance(
+        self, tilted: Tilted, state: PyTree, probe: Probe
+    ) -> tuple[PyTree, Points, Bool[Array, " n"]]:
         domain = tilted.objective.domain
         optimizer = optax.with_extra_args_support(self.optimizer)
 
-        def value_at(sigma: Array, action: PyTree) -> Array:
+        def value_at(sigma: Vector, action: PyTree) -> Scalar:
             return tilted.objective(action) - jnp.sum(sigma * domain.flatten(action))
 
-        def update(state: PyTree, sigma: Array, at: Probe) -> tuple[PyTree, Array]:
+        def update(state: PyTree, sigma: Vector, at: Probe) -> tuple[PyTree, Vector]:
             action = domain.unflatten(at.points)
             gradient = domain.unflatten(at.gradients)
             step, state = optimizer.update(

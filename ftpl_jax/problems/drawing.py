@@ -5,13 +5,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.shapes import Key
 from ftpl_jax._jax.compiler import tuned_jit
 from ftpl_jax.problems.adversaries import Fixed
 from ftpl_jax.problems.problem import Problem
 from ftpl_jax.runtime.streams import Streams
 
 
-def draw_sequence(problem: Problem, key: Array, seed: int | Array) -> PyTree:
+def draw_sequence(problem: Problem, key: Key, seed: int | Array) -> PyTree:
     """The data that a seed meets. An adaptive adversary is shown uniformly random actions."""
     adversary = problem.adversary
     domain = problem.domain
@@ -25,7 +26,7 @@ def draw_sequence(problem: Problem, key: Array, seed: int | Array) -> PyTree:
     return lax.scan(step, state, jnp.arange(problem.rounds))[1]
 
 
-def drawn_rows(problem: Problem, key: Array, seed: int = 0) -> PyTree:
+def drawn_rows(problem: Problem, key: Key, seed: int = 0) -> PyTree:
     """`draw_sequence` for the host. Data that was given needs no program."""
     if type(problem.adversary) is Fixed:
         return problem.adversary.data

@@ -5,6 +5,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from ftpl_jax._core.shapes import BoolScalar, Vector
 from ftpl_jax.problems.domains import Domain
 
 _NEVER = np.iinfo(np.int32).max
@@ -59,6 +60,6 @@ def first_time(so_far: Array, t: Array, happened: Array) -> Array:
     return jnp.where(happened, jnp.minimum(so_far, t), so_far)
 
 
-def outside(domain: Domain, point: Array) -> Array:
+def outside(domain: Domain, point: Vector) -> BoolScalar:
     excess = jnp.abs(domain.nearest(point) - point)
     return ~jnp.all(excess <= 1e-4 * domain.widths + 4 * jnp.finfo(point.dtype).eps * jnp.abs(point))

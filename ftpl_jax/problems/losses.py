@@ -10,6 +10,7 @@ from jax import Array
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, static
+from ftpl_jax._core.shapes import Points, Scalar, Vector
 from ftpl_jax._jax.fingerprints import Program, described
 from ftpl_jax._jax.tracing import scalar, traced
 from ftpl_jax.problems.domains import Domain
@@ -31,7 +32,7 @@ class Features:
     coefficients: Callable[..., Any]
     features: Callable[..., Any]
 
-    def __call__(self, action: PyTree, z: PyTree, *context: PyTree) -> Array:
+    def __call__(self, action: PyTree, z: PyTree, *context: PyTree) -> Scalar:
         theta = jnp.asarray(self.coefficients(z, *context))
         phi = jnp.asarray(self.features(action, *context))
         if theta.shape != phi.shape:
@@ -66,7 +67,7 @@ class Loss(Component):
         """What messages call it."""
         return self.function.name if isinstance(self.function, OfAction) else "the loss"
 
-    def __call__(self, action: PyTree, z: PyTree) -> Array:
+    def __call__(self, action: PyTree, z: PyTree) -> Scalar:
         return scalar(self.name, self.in_context(self.function, action, z))
 
     def in_context(self, function: Callable[..., Any], *arguments: PyTree) -> Any:
@@ -76,7 +77,7 @@ class Loss(Component):
         with jax.default_matmul_precision("highest"):
             return function(*arguments, *extra)
 
-    def at_vector(self, vector: Array, z: PyTree) -> Array:
+    def at_vector(self, vector: Vector, z: PyTree) -> Scalar:
         return self(self.domain.unflatten(vector), z)
 
     def program(self, z: PyTree) -> Program:
@@ -103,19 +104,19 @@ class RoundLoss(Component):
     loss: Loss
     z: PyTree
 
-    def __call__(self, action: PyTree) -> Array:
+    def __call__(self, action: PyTree) -> Scalar:
         return self.loss(action, self.z)
 
-    def gradients(self, points: Array) -> Array:
+    def gradients(self, points: Points) -> Points:
         """The gradients at the columns of `points`, with 0 for entries that do not exist."""
         return gradients_at(self, self.loss.domain, points)
 
-    def gradient(self, point: Array) -> Array:
+    def gradient(self, point: Vector) -> Vector:
         """`gradients` for one flat vector."""
         return self.gradients(point[:, None])[:, 0]
 
 
-def gradients_at(function: Callable[[PyTree], Array], domain: Domain, points: Array) -> Array:
+def gradients_at(function: Callable[[PyTree], Scalar], domain: Domain, points: Points) -> Points:
     """A function of the action's gradients at the columns of `points`, with 0 where they do not exist."""
     gradients = jax.vmap(jax.grad(lambda vector: function(domain.unflatten(vector))), 1, 1)(points)
     return jnp.where(jnp.isfinite(gradients), gradients, 0)

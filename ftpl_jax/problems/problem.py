@@ -13,6 +13,7 @@ from jax import Array
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, is_foreign, static
 from ftpl_jax._core.interrupts import interruptible
+from ftpl_jax._core.shapes import Key
 from ftpl_jax._jax import fingerprints
 from ftpl_jax._jax.tracing import traced
 from ftpl_jax.problems.adversaries import Adversary, Fixed
@@ -179,7 +180,7 @@ def _check_resolution(domain: Domain) -> None:
         )
 
 
-def _geometry(domain: Domain, key: Array) -> PyTree:
+def _geometry(domain: Domain, key: Key) -> PyTree:
     """Calls all that a user's domain can define."""
     points = domain.sample(key, 2)
     results: list[PyTree] = [points, domain.middle, domain.widths, domain.l1_diameter, domain.reach]
@@ -201,7 +202,7 @@ def _horizon(adversary: Adversary, rounds: int | None) -> int:
     return int(rounds)
 
 
-def _first_round(adversary: Adversary, setting: Setting, key: Array) -> PyTree:
+def _first_round(adversary: Adversary, setting: Setting, key: Key) -> PyTree:
     """Round 1's data. Stepping under `scan` exposes a state that changes shape, and traces all of it."""
 
     def step(state: PyTree, t: Array) -> tuple[PyTree, PyTree]:

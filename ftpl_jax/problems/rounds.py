@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
+from jaxtyping import Int
 
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.shapes import IntScalar, Key
 from ftpl_jax._jax.compiler import tracing_afresh
 from ftpl_jax.problems.losses import RoundLoss
 from ftpl_jax.problems.setting import Setting
@@ -25,10 +27,10 @@ class Stage(NamedTuple):
 
     state: PyTree
     past: "Past"
-    t: Array
+    t: IntScalar
 
     @classmethod
-    def first(cls, learner: "Learner", setting: Setting, past: "Past", key: Array) -> Stage:
+    def first(cls, learner: "Learner", setting: Setting, past: "Past", key: Key) -> Stage:
         return cls(learner.init(setting, key), past, jnp.int32(0))
 
 
@@ -39,17 +41,17 @@ class Move(NamedTuple):
     info: PyTree
 
 
-def play_round(learner: "Learner", stage: Stage, round_loss: RoundLoss, key: Array) -> tuple[Stage, Move]:
+def play_round(learner: "Learner", stage: Stage, round_loss: RoundLoss, key: Key) -> tuple[Stage, Move]:
     """The learner acts on the past alone, and only then observes the round's loss."""
     move = begin_round(learner, stage, key)
     return end_round(learner, stage, move, round_loss, observing_key(key)), move
 
 
-def begin_round(learner: "Learner", stage: Stage, key: Array) -> Move:
+def begin_round(learner: "Learner", stage: Stage, key: Key) -> Move:
     return Move(*learner.act(stage.state, stage.past, key))
 
 
-def end_round(learner: "Learner", stage: Stage, move: Move, round_loss: RoundLoss, key: Array) -> Stage:
+def end_round(learner: "Learner", stage: Stage, move: Move, round_loss: RoundLoss, key: Key) -> Stage:
     state = learner.observe(stage.state, move.action, move.info, round_loss, key)
     return Stage(state, stage.past.add(round_loss.z), stage.t + 1)
 
@@ -57,7 +59,7 @@ def end_round(learner: "Learner", stage: Stage, move: Move, round_loss: RoundLos
 def move_shapes(learner: "Learner", setting: Setting) -> Move:
     """The shapes and types of what the learner's `act` gives."""
 
-    def first_move(setting: Setting, key: Array) -> Move:
+    def first_move(setting: Setting, key: Key) -> Move:
         return begin_round(learner, Stage.first(learner, setting, learner.empty_past(setting), key), key)
 
     with tracing_afresh():
@@ -76,14 +78,14 @@ class LearnerCopy(NamedTuple):
     move: Move  # in the round that it has begun
 
     @classmethod
-    def first(cls, learner: "Learner", setting: Setting, past: "Past", key: Array) -> LearnerCopy:
+    def first(cls, learner: "Learner", setting: Setting, past: "Past", key: Key) -> LearnerCopy:
         stage = Stage.first(learner, setting, past, key)
         shapes = jax.eval_shape(begin_round, learner, stage, key)
         return cls(
             learner, setting, stage, Move(setting.domain.centre, jax.tree.map(jnp.zeros_like, shapes.info))
         )
 
-    def next(self, played: PyTree, z: PyTree, t: Array, key: Array) -> LearnerCopy:
+    def next(self, played: PyTree, z: PyTree, t: IntScalar, key: Key) -> LearnerCopy:
         """End the round before `t`, as if it had `played` this action against the data `z`, and begin `t`."""
 
         def ended() -> Stage:
@@ -97,7 +99,7 @@ class LearnerCopy(NamedTuple):
         return self._replace(stage=stage, move=Move(in_real_numbers, info))
 
 
-def checkpoints(rounds: int) -> np.ndarray:
+def checkpoints(rounds: int) -> Int[np.ndarray, " checkpoints"]:
     """The numbers of rounds after which the curves are taken, evenly spaced and ending at the horizon."""
     count = min(_CHECKPOINTS, rounds)
     return -(-np.arange(1, count + 1) * rounds // count)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from jax import Array
 
 from ftpl_jax._core.components import Component, PyTree
+from ftpl_jax._core.shapes import Key
 from ftpl_jax.problems.setting import Setting
 
 
@@ -26,10 +27,10 @@ class Adversary(Component, ABC):
         """How many rounds it has data for, or None if it never runs out."""
         return None
 
-    def init(self, setting: Setting, learner: Component | None, key: Array) -> PyTree:
+    def init(self, setting: Setting, learner: Component | None, key: Key) -> PyTree:
         """The state before round 1. `learner` is the opponent's definition, or None in a dry run."""
         return None
 
     @abstractmethod
-    def step(self, state: PyTree, last_action: PyTree, t: Array, key: Array) -> tuple[PyTree, PyTree]:
+    def step(self, state: PyTree, last_action: PyTree, t: Array, key: Key) -> tuple[PyTree, PyTree]:
         """The next state and the data of round `t`, which counts from 0."""

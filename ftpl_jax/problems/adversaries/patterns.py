@@ -9,6 +9,7 @@ from jax import Array
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, static
+from ftpl_jax._core.shapes import Key
 from ftpl_jax.problems.adversaries.base import Adversary
 from ftpl_jax.problems.setting import Setting
 
@@ -32,7 +33,7 @@ class _Pattern(Adversary):
     def signal(self, t: Array) -> Array:
         """The data of round `t` without its noise."""
 
-    def step(self, state: None, last_action: PyTree, t: Array, key: Array) -> tuple[None, Array]:
+    def step(self, state: None, last_action: PyTree, t: Array, key: Key) -> tuple[None, Array]:
         signal = self.signal(t)
         return None, signal + self.noise * jax.random.normal(key, signal.shape)
 
@@ -118,8 +119,8 @@ class RandomSigns(Adversary):
 
     adaptive = False
 
-    def init(self, setting: Setting, learner: Component | None, key: Array) -> Array:
+    def init(self, setting: Setting, learner: Component | None, key: Key) -> Array:
         return setting.domain.middle
 
-    def step(self, state: Array, last_action: PyTree, t: Array, key: Array) -> tuple[Array, Array]:
+    def step(self, state: Array, last_action: PyTree, t: Array, key: Key) -> tuple[Array, Array]:
         return state, jax.random.rademacher(key, state.shape, state.dtype)

@@ -8,6 +8,7 @@ from jax import Array
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, static
+from ftpl_jax._core.shapes import Key
 from ftpl_jax._jax.fingerprints import described
 from ftpl_jax.problems.adversaries.base import Adversary
 from ftpl_jax.problems.setting import Setting
@@ -27,7 +28,7 @@ class Fixed(Adversary):
     def rounds(self) -> int:
         return len(jax.tree.leaves(self.data)[0])
 
-    def step(self, state: None, last_action: PyTree, t: Array, key: Array) -> tuple[None, PyTree]:
+    def step(self, state: None, last_action: PyTree, t: Array, key: Key) -> tuple[None, PyTree]:
         return None, jax.tree.map(lambda leaf: jnp.asarray(leaf)[t], self.data)
 
 
@@ -41,7 +42,7 @@ class IID(Adversary):
     sample: Callable[[Array], PyTree] = static()
     adaptive = False
 
-    def step(self, state: None, last_action: PyTree, t: Array, key: Array) -> tuple[None, PyTree]:
+    def step(self, state: None, last_action: PyTree, t: Array, key: Key) -> tuple[None, PyTree]:
         return None, self.sample(key)
 
 
@@ -65,7 +66,7 @@ class Oblivious(Adversary):
     def one_sequence(self) -> bool:
         return self.shared
 
-    def step(self, state: None, last_action: PyTree, t: Array, key: Array) -> tuple[None, PyTree]:
+    def step(self, state: None, last_action: PyTree, t: Array, key: Key) -> tuple[None, PyTree]:
         return None, self.sample(key, t)
 
 
@@ -81,10 +82,10 @@ class Adaptive(Adversary):
     state: PyTree
     respond: Callable[[PyTree, PyTree, Array], tuple[PyTree, PyTree]] = static()
 
-    def init(self, setting: Setting, learner: Component | None, key: Array) -> PyTree:
+    def init(self, setting: Setting, learner: Component | None, key: Key) -> PyTree:
         return self.state
 
-    def step(self, state: PyTree, last_action: PyTree, t: Array, key: Array) -> tuple[PyTree, PyTree]:
+    def step(self, state: PyTree, last_action: PyTree, t: Array, key: Key) -> tuple[PyTree, PyTree]:
         response = self.respond(state, last_action, key)
         if not isinstance(response, tuple | list) or len(response) != 2:
             raise TypeError(f"respond must return the pair (state, z), got {described(response)}")

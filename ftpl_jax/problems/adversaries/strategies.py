@@ -9,6 +9,7 @@ from jax import Array
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, static
+from ftpl_jax._core.shapes import Key
 from ftpl_jax.problems.adversaries.base import Adversary
 from ftpl_jax.problems.rounds import LearnerCopy
 from ftpl_jax.problems.setting import Setting
@@ -26,13 +27,13 @@ class Foreseeing(Adversary):
 
     aim: Callable[[PyTree], PyTree] | None = static(default=None)
 
-    def init(self, setting: Setting, learner: Any, key: Array) -> tuple[LearnerCopy, PyTree] | None:
+    def init(self, setting: Setting, learner: Any, key: Key) -> tuple[LearnerCopy, PyTree] | None:
         if learner is None:
             return None
         last_z = jax.tree.map(jnp.zeros_like, setting.z_shapes)
         return LearnerCopy.first(learner, setting, learner.empty_past(setting), key), last_z
 
-    def step(self, state: Any, last_action: PyTree, t: Array, key: Array) -> tuple[PyTree, PyTree]:
+    def step(self, state: Any, last_action: PyTree, t: Array, key: Key) -> tuple[PyTree, PyTree]:
         if state is None:
             return None, self._aimed(last_action)
         copy, last_z = state
@@ -56,13 +57,13 @@ class NoiseProbing(Adversary):
     def __post_init__(self) -> None:
         self._set(slope=checks.positive("slope", self.slope))
 
-    def init(self, setting: Setting, learner: Component | None, key: Array) -> tuple[Array, Array]:
+    def init(self, setting: Setting, learner: Component | None, key: Key) -> tuple[Array, Array]:
         domain = setting.domain
         if domain.dim != 1:
             raise ValueError(f"NoiseProbing plays in 1 dimension, and the domain has {domain.dim}")
         return domain.bounds[0] + 1e-3 * domain.widths, jnp.int32(-1)
 
-    def step(self, state: PyTree, last_action: PyTree, t: Array, key: Array) -> tuple[PyTree, Array]:
+    def step(self, state: PyTree, last_action: PyTree, t: Array, key: Key) -> tuple[PyTree, Array]:
         low, since = state
         since += (since >= 0) | (last_action <= low).all()
         uphill = (since < 0) | (since >= 2) & (since % 2 == 0)

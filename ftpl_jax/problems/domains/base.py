@@ -13,10 +13,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float, Real
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.actions import flattened, split_into
 from ftpl_jax._core.components import Component, PyTree, overridden, package_class, static
+from ftpl_jax._core.shapes import Key, Points, Scalar, Vector
 
 if TYPE_CHECKING:
     from ftpl_jax.oracles import Oracle
@@ -43,7 +45,7 @@ class Domain(Component, ABC):
         return self.unflatten(self.middle)
 
     @property
-    def listed_actions(self) -> Array | None:
+    def listed_actions(self) -> Float[Array, "dim actions"] | None:
         """All its actions as columns, or None if it cannot list them. Searches then try every one."""
         return None
 
@@ -72,7 +74,7 @@ class Domain(Component, ABC):
             return None
         return ours.__name__
 
-    def flatten(self, action: PyTree) -> Array:
+    def flatten(self, action: PyTree) -> Real[Array, " dim"]:
         """An action as a vector."""
         leaves = [jnp.asarray(leaf) for leaf in self.structure.flatten_up_to(action)]
         return flattened(leaves, xp=jnp)
@@ -81,11 +83,11 @@ class Domain(Component, ABC):
         """The action that a vector stands for. Leading batch axes are kept."""
         return self.structure.unflatten(split_into(self.shapes, vector))
 
-    def nearest(self, vector: Array) -> Array:
+    def nearest(self, vector: Vector) -> Vector:
         """`project` for one vector."""
         return self.project(vector[:, None])[:, 0]
 
-    def sample(self, key: Array, count: int) -> Array:
+    def sample(self, key: Key, count: int) -> Points:
         """Uniformly random points, as columns."""
         margin = jnp.finfo(checks.float_type()).eps
         return self.from_cube(
@@ -93,18 +95,18 @@ class Domain(Component, ABC):
         )
 
     @property
-    def bounds(self) -> tuple[Array, Array]:
+    def bounds(self) -> tuple[Vector, Vector]:
         """The corners of the smallest box that holds the set."""
         axes = jnp.eye(self.dim)
         return self.furthest(-axes).diagonal(), self.furthest(axes).diagonal()
 
     @property
-    def l1_diameter(self) -> Array:
+    def l1_diameter(self) -> Scalar:
         """An upper bound on the l1 distance between two actions."""
         return self.widths.sum()
 
     @property
-    def reach(self) -> Array | float:
+    def reach(self) -> Scalar | float:
         """An upper bound on the Euclidean distance from the centre to an action."""
         return jnp.linalg.norm(self.widths) / 2
 
@@ -115,28 +117,28 @@ class Domain(Component, ABC):
 
     @property
     @abstractmethod
-    def middle(self) -> Array:
+    def middle(self) -> Vector:
         """The centre as a vector."""
 
     @property
     @abstractmethod
-    def widths(self) -> Array:
+    def widths(self) -> Vector:
         """The extent of each coordinate."""
 
     @abstractmethod
-    def project(self, points: Array) -> Array:
+    def project(self, points: Points) -> Points:
         """The nearest point of the set to each column."""
 
     @abstractmethod
-    def from_cube(self, unit: Array) -> Array:
+    def from_cube(self, unit: Float[Array, "cube_dim n"]) -> Points:
         """Map uniform columns of the open unit cube to uniform points of the set."""
 
     @abstractmethod
-    def furthest(self, directions: Array) -> Array:
+    def furthest(self, directions: Points) -> Points:
         """For each column, a point of the set that lies furthest in that direction."""
 
     @abstractmethod
-    def face(self, points: Array, gradients: Array) -> Callable[[Array], Array]:
+    def face(self, points: Points, gradients: Points) -> Callable[[Points], Points]:
         """The projection onto the moves that keep each point on the constraints that block its descent."""
 
     def lay_out(self, dim: int | None = None, like: PyTree = None, **vectors: PyTree) -> None:

@@ -8,23 +8,25 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jaxtyping import Float
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.shapes import Column, Points, Scalar, Vector
 from ftpl_jax.problems.domains.base import Domain
 
 _LEAKED_ULPS = 4
 _LEAST_ROUNDED = 2**-10  # smaller weights keep their digits
 
 
-def _unit_columns(vectors: Array) -> Array:
+def _unit_columns(vectors: Points) -> Points:
     """Columns scaled to length 1, without overflow or underflow. Zero columns stay zero."""
     largest = jnp.abs(vectors).max(0)
     scaled = vectors / jnp.where(largest > 0, largest, 1)
     return scaled / jnp.maximum(jnp.linalg.norm(scaled, axis=0), 1)
 
 
-def _rounded_inwards(low: Any, high: Any) -> np.ndarray:
+def _rounded_inwards(low: Any, high: Any) -> Float[np.ndarray, "2 dim"]:
     """The outermost float32 numbers between the bounds; where there is none, the nearest."""
     with np.errstate(over="ignore"):  # a problem refuses such a box, unless it is run in float64
         nearest = np.array([low, high], np.float32)
@@ -32,7 +34,7 @@ def _rounded_inwards(low: Any, high: Any) -> np.ndarray:
     return np.where(inside[0] <= inside[1], inside, nearest)
 
 
-def _summing_to_one(weights: Array) -> Array:
+def _summing_to_one(weights: Points) -> Points:
     """Multiples of the last place below 1 add up exactly. A search would gain from any sum above 1."""
     step = jnp.finfo(weights.dtype).epsneg
     is_large = weights >= _LEAST_ROUNDED
@@ -74,30 +76,30 @@ class Box(Domain):
         return {"low": self.unflatten(self.low), "high": self.unflatten(self.high), "like": self.centre}
 
     @property
-    def _limits(self) -> tuple[Array, Array]:
+    def _limits(self) -> tuple[Column, Column]:
         """The bounds as columns, in the precision in force."""
         low, high = self._single_limits if checks.float_type() == np.float32 else (self.low, self.high)
         return low[:, None], high[:, None]
 
     @property
-    def middle(self) -> Array:
+    def middle(self) -> Vector:
         return jnp.asarray((self.low + self.high) / 2)
 
     @property
-    def widths(self) -> Array:
+    def widths(self) -> Vector:
         return jnp.asarray(self.high - self.low)
 
-    def project(self, points: Array) -> Array:
+    def project(self, points: Points) -> Points:
         return jnp.clip(points, *self._limits)
 
-    def from_cube(self, unit: Array) -> Array:
+    def from_cube(self, unit: Float[Array, "cube_dim n"]) -> Points:
         return self.project(self.low[:, None] + unit * self.widths[:, None])
 
-    def furthest(self, directions: Array) -> Array:
+    def furthest(self, directions: Points) -> Points:
         low, high = self._limits
         return jnp.where(directions > 0, high, low)
 
-    def face(self, points: Array, gradients: Array) -> Callable[[Array], Array]:
+    def face(self, points: Points, gradients: Points) -> Callable[[Points], Points]:
         low, high = self._limits
         blocked = jnp.where(gradients > 0, points <= low, points >= high)
         return lambda moves: jnp.where(blocked, 0, moves)
@@ -134,33 +136,33 @@ class Ball(Domain):
         return self.dim + 1
 
     @property
-    def l1_diameter(self) -> Array:
+    def l1_diameter(self) -> Scalar:
         return self.widths[0] * self.dim**0.5
 
     @property
-    def reach(self) -> Array | float:
+    def reach(self) -> Scalar | float:
         return self.radius
 
     @property
-    def middle(self) -> Array:
+    def middle(self) -> Vector:
         return jnp.asarray(self.origin)
 
     @property
-    def widths(self) -> Array:
+    def widths(self) -> Vector:
         return jnp.full(self.dim, 2 * self.radius, checks.float_type())
 
-    def project(self, points: Array) -> Array:
+    def project(self, points: Points) -> Points:
         offsets = points - self.origin[:, None]
         return jnp.where(jnp.linalg.norm(offsets, axis=0) > self.radius, self.furthest(offsets), points)
 
-    def from_cube(self, unit: Array) -> Array:
+    def from_cube(self, unit: Float[Array, "cube_dim n"]) -> Points:
         directions = _unit_columns(jax.scipy.special.ndtri(unit[:-1]))
         return self.origin[:, None] + self.radius * unit[-1] ** (1 / self.dim) * directions
 
-    def furthest(self, directions: Array) -> Array:
+    def furthest(self, directions: Points) -> Points:
         return self.origin[:, None] + self.radius * _unit_columns(directions)
 
-    def face(self, points: Array, gradients: Array) -> Callable[[Array], Array]:
+    def face(self, points: Points, gradients: Points) -> Callable[[Points], Points]:
         normals = (points - self.origin[:, None]) / self.radius
         blocked = (jnp.sum(normals**2, 0) > 1 - 1e-5) & (jnp.sum(normals * gradients, 0) < 0)
         return lambda moves: moves - jnp.where(blocked, normals * jnp.sum(normals * moves, 0), 0)
@@ -187,22 +189,22 @@ class Simplex(Domain):
         return {} if "dim" in changes else {"like": self.centre}
 
     @property
-    def middle(self) -> Array:
+    def middle(self) -> Vector:
         return jnp.full(self.dim, 1 / self.dim, checks.float_type())
 
     @property
-    def widths(self) -> Array:
+    def widths(self) -> Vector:
         return jnp.ones(self.dim)
 
     @property
-    def l1_diameter(self) -> Array:
+    def l1_diameter(self) -> Scalar:
         return jnp.asarray(2.0)
 
     @property
-    def reach(self) -> Array | float:
+    def reach(self) -> Scalar | float:
         return 1.0
 
-    def project(self, points: Array) -> Array:
+    def project(self, points: Points) -> Points:
         # A shift changes nothing, and keeps the digits that matter after a long step.
         weights = jax.vmap(optax.projections.projection_simplex, 1, 1)(points - points.max(0))
         # The threshold's rounding is added to every weight: it lifts the zeros, and moves the sum off 1.
@@ -210,12 +212,12 @@ class Simplex(Domain):
         weights = jnp.where(weights <= noise, 0, weights)
         return _summing_to_one(weights / weights.sum(0))
 
-    def from_cube(self, unit: Array) -> Array:
+    def from_cube(self, unit: Float[Array, "cube_dim n"]) -> Points:
         return jnp.log(unit) / jnp.log(unit).sum(0)
 
-    def furthest(self, directions: Array) -> Array:
+    def furthest(self, directions: Points) -> Points:
         return jax.nn.one_hot(directions.argmax(0), self.dim, axis=0, dtype=directions.dtype)
 
-    def face(self, points: Array, gradients: Array) -> Callable[[Array], Array]:
+    def face(self, points: Points, gradients: Points) -> Callable[[Points], Points]:
         free = (points > 0) | (gradients < jnp.mean(gradients, 0, where=points > 0))
         return lambda moves: jnp.where(free, moves - jnp.mean(moves, 0, where=free), 0)

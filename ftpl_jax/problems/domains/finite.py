@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float, Int
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.actions import flattened
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.shapes import Points, Scalar, Vector
 from ftpl_jax.problems.domains.base import Domain
 
 _FEW_COORDINATES = 8  # above this, a matrix product finds distances far faster than differences do
@@ -37,7 +39,7 @@ class Finite(Domain):
         return {"actions": self.unflatten(self.members.T)}
 
     @property
-    def listed_actions(self) -> Array:
+    def listed_actions(self) -> Float[Array, "dim actions"]:
         return jnp.asarray(self.members)
 
     # Known without putting the list on a device.
@@ -49,23 +51,23 @@ class Finite(Domain):
         return 1
 
     @property
-    def middle(self) -> Array:
+    def middle(self) -> Vector:
         return self._chosen(self._closest(jnp.mean(self.members, 1, keepdims=True)))[:, 0]
 
     @property
-    def widths(self) -> Array:
+    def widths(self) -> Vector:
         return jnp.ptp(self.members, 1)
 
     @property
-    def l1_diameter(self) -> Array:
+    def l1_diameter(self) -> Scalar:
         from_first = jnp.abs(self.members - self.members[:, :1]).sum(0).max()
         return jnp.minimum(self.widths.sum(), 2 * jnp.minimum(from_first, jnp.abs(self.members).sum(0).max()))
 
     @property
-    def reach(self) -> Array:
+    def reach(self) -> Scalar:
         return jnp.linalg.norm(self.members - self.middle[:, None], axis=0).max()
 
-    def project(self, points: Array) -> Array:
+    def project(self, points: Points) -> Points:
         points = lax.stop_gradient(jnp.asarray(points))
         if self.dim <= _FEW_COORDINATES:
             return self._chosen(self._closest(points))
@@ -79,23 +81,23 @@ class Finite(Domain):
         # Under `vmap` a `cond` would search every time. A loop is skipped when no seed needs it.
         return self._chosen(lax.while_loop(lambda found: ~found[0], search, (is_member.all(), matches))[1])
 
-    def from_cube(self, unit: Array) -> Array:
+    def from_cube(self, unit: Float[Array, "cube_dim n"]) -> Points:
         return self._chosen((unit[0] * self.members.shape[1]).astype(int))
 
-    def furthest(self, directions: Array) -> Array:
+    def furthest(self, directions: Points) -> Points:
         return self._chosen(jnp.matmul(self.members.T, directions, precision="highest").argmax(0))
 
-    def face(self, points: Array, gradients: Array) -> Callable[[Array], Array]:
+    def face(self, points: Points, gradients: Points) -> Callable[[Points], Points]:
         return jnp.zeros_like
 
-    def _closest(self, points: Array) -> Array:
+    def _closest(self, points: Points) -> Int[Array, " n"]:
         if self.dim <= _FEW_COORDINATES:
             return jnp.sum((self.members[..., None] - points[:, None]) ** 2, 0).argmin(0)
         mean = jnp.mean(self.members, 1, keepdims=True)  # far from 0, the product would lose its digits
         products = jnp.matmul((self.members - mean).T, points - mean, precision="highest")
         return (jnp.sum((self.members - mean) ** 2, 0)[:, None] - 2 * products).argmin(0)
 
-    def _chosen(self, indices: Any) -> Array:
+    def _chosen(self, indices: Any) -> Points:
         return jnp.asarray(self.members)[:, indices]
 
 
