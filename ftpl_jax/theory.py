@@ -34,8 +34,10 @@ def _of_sizes[**Arguments, Value](formula: Callable[Arguments, Value]) -> Callab
             if value is None or callable(value) or isinstance(value, jax.core.Tracer):
                 continue
             given[name] = np.asarray(value) if np.ndim(value) else value  # `2 * list` would repeat it
-            if not np.all(np.greater(value, 0) if name == "eta" else np.greater_equal(value, 0)):
-                raise ValueError(f"{name} must be positive{' or 0' * (name != 'eta')}, got {value}")
+            if name == "eta" and not np.all(np.greater(value, 0)):
+                raise ValueError(f"{name} must be positive, got {value}")
+            if not np.all(np.greater_equal(value, 0)):
+                raise ValueError(f"{name} must be positive or 0, got {value}")
         return formula(**given)  # type: ignore[call-arg]
 
     return checked
@@ -60,8 +62,8 @@ def tuned_rate(
         >>> fj.theory.tuned_rate(100, [2, 2], lipschitz=0.5).round(3).tolist() == 2 * [jnp.float32(0.2)]
         True
     """
-    sways = jnp.asarray(widths) * lipschitz
-    shares = jnp.cbrt(jnp.maximum(sways / sways.max(), 1e-9))
+    variations = jnp.asarray(widths) * lipschitz  # how much one loss can change along each coordinate
+    shares = jnp.cbrt(jnp.maximum(variations / variations.max(), 1e-9))
     return shares * jnp.sqrt(2 * reach / (density * rounds * jnp.sum(shares**2))) / lipschitz
 
 
@@ -129,7 +131,9 @@ def derived_bound(
     optimistic = guess_errors is not None
     shares = np.broadcast_to(np.divide(guess_errors, np.max(lipschitz)) if optimistic else 1.0, rounds)
     curvatures = density * (np.sum(np.multiply(lipschitz, np.sqrt(eta * widths))) * shares) ** 2
-    inexact = np.sqrt(2 * curvatures * gap).sum() + gap * rounds * optimistic
+    inexact = np.sqrt(2 * curvatures * gap).sum()
+    if optimistic:
+        inexact += gap * rounds
     return float(curvatures.sum() / 2 + reach * np.sum(widths / eta) + inexact)
 
 

@@ -32,7 +32,8 @@ def positive(name: str, value: Any, or_zero: bool = False, most: float = np.inf)
     if np.ndim(value) != 0 or np.asarray(value).dtype.kind not in "fiu":
         raise TypeError(f"{name} must be one number, got {value!r}")
     if not (0 < value < np.inf or (or_zero and value == 0)):
-        raise ValueError(f"{name} must be positive{' or 0' * or_zero} and finite, got {value}")
+        allowed = "positive or 0" if or_zero else "positive"
+        raise ValueError(f"{name} must be {allowed} and finite, got {value}")
     if value > most:
         raise ValueError(f"{name} must be at most {most}, got {value}")
     return float(value)
@@ -84,7 +85,7 @@ def rows(name: str, tree: PyTree) -> PyTree:
     for path, leaf in jax.tree.leaves_with_path(tree):
         place = name + jax.tree_util.keystr(path)
         if leaf.ndim == 0:
-            advice = "; what all rounds share goes in context" * (name == "data")
+            advice = "; what all rounds share goes in context" if name == "data" else ""
             raise ValueError(f"{place} is one number, where an array of rows is needed{advice}")
         lengths[place] = len(leaf)
     if len(set(lengths.values())) > 1:
@@ -113,7 +114,7 @@ def numeric_array(name: str, values: Any) -> np.ndarray:
     if unpacked.dtype.kind in "OSU":
         for index, entry in np.ndenumerate(np.array(np.array(values, object).tolist(), object)):
             if not isinstance(entry, numbers.Real | Decimal | np.bool_):
-                advice = f". {_BY_PARTS}" * isinstance(entry, dict)
+                advice = f". {_BY_PARTS}" if isinstance(entry, dict) else ""
                 raise TypeError(
                     f"{name} must hold real numbers, got {entry!r:.60}{_place(values, index)}{advice}"
                 )

@@ -8,13 +8,9 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 from uuid import uuid4
 
 import psutil
-
-if TYPE_CHECKING:
-    pass
 
 OVERWRITE_ADVICE = "choose another --out, or pass --overwrite"
 _MACHINE = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]

@@ -2,12 +2,9 @@
 
 import io
 from collections.abc import Mapping
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import numpy as np
-
-if TYPE_CHECKING:
-    pass
 
 
 def pack(arrays: Mapping[str, np.ndarray]) -> bytes:

@@ -16,6 +16,7 @@ from jax import Array, lax
 from ftpl_jax._core.components import PyTree
 from ftpl_jax._jax import jaxprs
 
+NO_FAULT = 0
 INDEX = 1
 OVERFLOW = 2
 ROUNDING = 3
@@ -34,7 +35,7 @@ _ARBITRARY = 1.6180339
 
 
 def possible_faults(function: Callable[..., PyTree], *arguments: PyTree) -> set[int]:
-    return set(map(_fault_of, jaxprs.equations(jax.make_jaxpr(function)(*arguments).jaxpr))) - {0}
+    return set(map(_fault_of, jaxprs.equations(jax.make_jaxpr(function)(*arguments).jaxpr))) - {NO_FAULT}
 
 
 def spoiled(fault: int | Array, function: Callable[..., PyTree], *arguments: PyTree) -> tuple[PyTree, Array]:
@@ -47,11 +48,10 @@ def spoiled(fault: int | Array, function: Callable[..., PyTree], *arguments: PyT
             return jaxprs.run(inner, operands, apply)
         results = jaxprs.evaluate(equation, operands)
         kind = _fault_of(equation)
-        if not kind:
+        if kind == NO_FAULT:
             return results
-        other = {INDEX: _unclamped, OVERFLOW: _unwrapped, ROUNDING: _unrounded}[kind](
-            equation, operands, results[0]
-        )
+        substitute = {INDEX: _unclamped, OVERFLOW: _unwrapped, ROUNDING: _unrounded}[kind]
+        other = substitute(equation, operands, results[0])
         occurred.append((fault == kind) & (other != results[0]).any())
         return [jnp.where(fault == kind, other, results[0])]
 
@@ -60,16 +60,19 @@ def spoiled(fault: int | Array, function: Callable[..., PyTree], *arguments: PyT
 
 
 def _fault_of(equation: Any) -> int:
+    def gives(kind: Any) -> bool:
+        return jnp.issubdtype(equation.outvars[0].aval.dtype, kind)
+
     name = equation.primitive.name
     if name in _GROWING:
-        return OVERFLOW * jnp.issubdtype(equation.outvars[0].aval.dtype, jnp.signedinteger)
+        return OVERFLOW if gives(jnp.signedinteger) else NO_FAULT
     if name == "convert_element_type" and jnp.issubdtype(equation.invars[0].aval.dtype, jnp.signedinteger):
-        return ROUNDING * jnp.issubdtype(equation.outvars[0].aval.dtype, jnp.floating)
+        return ROUNDING if gives(jnp.floating) else NO_FAULT
     # Another mode says that the user has thought about it.
     unguarded = name == "gather" and equation.params["mode"] == lax.GatherScatterMode.PROMISE_IN_BOUNDS
     if unguarded or name == "dynamic_slice":
-        return INDEX * (not jnp.issubdtype(equation.outvars[0].aval.dtype, jax.dtypes.extended))
-    return 0
+        return NO_FAULT if gives(jax.dtypes.extended) else INDEX
+    return NO_FAULT
 
 
 def _unclamped(equation: Any, operands: list[Any], result: Array) -> Array:

@@ -48,10 +48,12 @@ def ranges_over_boxes(terms: Terms, low: Points, centre: Points, high: Points) -
         at_boxes = partial(jax.vmap(one_term, (1, 1, 1, None, None), -1), low, centre, high)
         return tuple(part.sum(0) for part in jax.vmap(at_boxes, (-1, 0))(data, weights))
 
-    shapes = 3 * [low.shape[1:]] + 2 * [low.shape]
-    least, *ends = over_blocks(block_sum, terms, block, *shapes, plain_rounds=block)
-    base = Interval(*ends[:2])
-    slopes = Interval(*ends[2:])
+    per_box = low.shape[1:]
+    shapes = [per_box, per_box, per_box, low.shape, low.shape]
+    sums = over_blocks(block_sum, terms, block, *shapes, plain_rounds=block)
+    least, base_low, base_high, slopes_low, slopes_high = sums
+    base = Interval(base_low, base_high)
+    slopes = Interval(slopes_low, slopes_high)
     if on_simplex:
         base, slopes = simplex.along_axes(base, slopes, centre)
     return Ranges(least, base.low, slopes, base.high - base.low)

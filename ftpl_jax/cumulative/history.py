@@ -121,9 +121,8 @@ class History(Past):
             column = self.domain.project(point[:, None])
             at = self.spread + slot
             value = self.evaluate(column, "values")[0][0]
-            return pool.at[:, at].set(column[:, 0]), RunningSum(
-                sums.total.at[at].set(value), sums.residue.at[at].set(0)
-            )
+            pool = pool.at[:, at].set(column[:, 0])
+            return pool, RunningSum(sums.total.at[at].set(value), sums.residue.at[at].set(0))
 
         pool, sums = lax.cond(slot < slots, insert, lambda *same: same, self.pool, self.pool_sums)
         return self._with(pool=pool, pool_sums=sums)
@@ -135,7 +134,8 @@ def _empty(setting: Setting, unit: Any) -> History:
     domain = setting.domain
     spread = unit.shape[1]
     holds_points = jax.eval_shape(as_point, domain, setting.z_shapes) is not None
-    room_for_data = jnp.tile(domain.middle[:, None], min(spread // 4, _MOST_DATA_POINTS) * holds_points)
+    data_points = min(spread // 4, _MOST_DATA_POINTS) if holds_points else 0
+    room_for_data = jnp.tile(domain.middle[:, None], data_points)
     pool = jnp.hstack([candidate_pool(domain, unit), room_for_data])
     terms = Terms.empty(setting.loss, setting.z_shapes, setting.rounds)
     return History(jnp.int32(0), terms, pool, RunningSum.zeros(pool.shape[1:]), spread)

@@ -1,6 +1,6 @@
 """The cumulative loss on a grid over a line or a plane, for drawing."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,6 @@ from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.drawing import draw_sequence
 from ftpl_jax.problems.problem import Problem
 from ftpl_jax.runtime.streams import root_key
-
-if TYPE_CHECKING:
-    pass
 
 _SIDE = {1: 513, 2: 129}  # of the grid that the loss is drawn on
 

@@ -16,7 +16,8 @@ from jaxtyping import Float
 
 from ftpl_jax._core.compensated import RunningSum
 from ftpl_jax._core.components import PyTree
-from ftpl_jax._core.shapes import Points, Values, Vector
+from ftpl_jax._core.integers import ceil_div
+from ftpl_jax._core.shapes import Points, Scalar, Values, Vector
 from ftpl_jax._jax import programs
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative.objective import Wanted
@@ -24,11 +25,12 @@ from ftpl_jax.cumulative.terms import Terms
 from ftpl_jax.problems.losses import Loss
 
 _PLAIN_ROUNDS = 1024  # how many rounds are summed plainly between compensated additions
-_CPU_ARRAY, _ACCELERATOR_ARRAY = 2**22, 2**27  # elements in one intermediate array
+_CPU_ARRAY = 2**22  # the most elements in one intermediate array on a CPU
+_ACCELERATOR_ARRAY = 2**27  # and on an accelerator
 _LARGE_ARRAY = 1024  # elements in one term's array, which then fills the vector units alone
 _MANY_POINTS = 64  # enough to fill the vector units without help from the axis of rounds
 
-Sums = tuple[Array, Array]
+Sums = tuple[Array, Array]  # values and gradients, at one point or at each of several
 
 
 class _Term(NamedTuple):
@@ -49,7 +51,9 @@ def weighted_sum(terms: Terms, points: Points, *, wanted: Wanted, own_data: bool
     many_points = on_cpu and not own_data and count >= _MANY_POINTS
 
     def arranged(arrange: Callable[[_Term, Terms, int, Array], Sums], block: int) -> Sums:
-        block = min(block, terms.longest_block, terms.room if not on_cpu else block)
+        block = min(block, terms.longest_block)
+        if not on_cpu:
+            block = min(block, terms.room)
         tile = _array_limit() // (block * traits.largest_array)
         if on_cpu:
             tile = min(tile, 2048 if dim <= 4 else 512)  # stay in the fastest caches
@@ -92,7 +96,11 @@ def _only(wanted: Wanted, function: Callable[[Array], tuple[Array, Array]], poin
 
 def _prepare(loss: Loss, point: Vector, z: PyTree, wanted: Wanted) -> _Term:
     def weighted(point: Array, z: PyTree, weight: Array) -> Sums:
-        return _only(wanted, lambda x: (value := weight * loss.at_vector(x, z), value), point)
+        def value_twice(x: Vector) -> tuple[Scalar, Scalar]:
+            value = weight * loss.at_vector(x, z)
+            return value, value
+
+        return _only(wanted, value_twice, point)
 
     traits = programs.traits(jax.make_jaxpr(weighted)(point, z, point[0]))
     tuned = programs.tuned(weighted, point, z, point[0])
@@ -189,7 +197,7 @@ def over_blocks(
         return tuple(jnp.where(blocks > 0, part, 0) for part in block_sum(*terms.block(0 * blocks, block)))
     if terms.room <= plain_rounds:
         return lax.fori_loop(0, blocks, add_block, zeros)
-    sums = lax.fori_loop(0, -(-blocks // stride), add_stretch, tuple(map(RunningSum.zeros, shapes)))
+    sums = lax.fori_loop(0, ceil_div(blocks, stride), add_stretch, tuple(map(RunningSum.zeros, shapes)))
     return tuple(running.total for running in sums)
 
 
@@ -207,7 +215,7 @@ def _in_tiles(function: Callable[[Float[Array, "dim tile"]], PyTree], points: Po
     dim, count = points.shape
     if count <= most:
         return function(points)
-    tiles = -(-count // max(most, 1))
+    tiles = ceil_div(count, max(most, 1))
     padded = jnp.pad(points, ((0, 0), (0, -count % tiles)), mode="edge")
 
     def join(parts: Array) -> Array:

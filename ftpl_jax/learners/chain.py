@@ -12,13 +12,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ftpl_jax._core.integers import ceil_div
 from ftpl_jax._core.shapes import Column, IntScalar, Key, Points, Scalar, Values, Vector
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.learners.charts import chart_of
 from ftpl_jax.learners.proposals import Basins, Energy, Lines
 from ftpl_jax.oracles.descent import finite_or_worst
 
-_POOL, _BASINS, _LINE_CELLS = 1024, 8, 64  # at the least effort
+# Sizes at the least effort.
+_POOL = 1024  # candidate points
+_BASINS = 8  # local minima that proposals are drawn around
+_LINE_CELLS = 64  # cells in the histogram along one coordinate
 _UNIFORM_SHARE = 0.2
 _PROPOSALS = 16
 _LINE_PROPOSALS = 3
@@ -62,7 +66,7 @@ def stepped(
 ) -> Column:
     """One step from the column `free`. It takes half of the lines, and `number` says which."""
     jump_key, line_key, glide_key = jax.random.split(key, 3)
-    count = -(-len(lines.axes) // 2)
+    count = ceil_div(len(lines.axes), 2)
 
     def along(turn: Array, free: Array) -> Array:
         line = (number * count + turn) % len(lines.axes)
@@ -114,7 +118,7 @@ def _glided(energy: Energy, basins: Basins, free: Column, key: Key) -> Column:
         momentum -= kick * steps * gradient
         return (place + steps * momentum, momentum), (place, value[0])
 
-    kicks = jnp.asarray([0.5, *(_LEAPS - 1) * [1], 0.5], free.dtype)
+    kicks = jnp.asarray([0.5] + [1] * (_LEAPS - 1) + [0.5], free.dtype)
     (_, momentum), (places, values) = lax.scan(leap, (free, push), kicks)
     gain = values[0] - values[-1] + (jnp.sum(push**2) - jnp.sum(momentum**2)) / 2
     return jnp.where(jnp.log(jax.random.uniform(accept_key)) < gain, places[-1], free)

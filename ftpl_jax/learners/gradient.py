@@ -98,7 +98,8 @@ class OptimisticOGD(OGD):
             checks.instance("guess", self.guess, Guess, "fj.guesses.Mean()")
 
     def init(self, setting: Setting, key: Key) -> DescentState:
-        return super().init(setting, key)._replace(guess=self.guess and self.guess.init(setting))
+        state = super().init(setting, key)
+        return state if self.guess is None else state._replace(guess=self.guess.init(setting))
 
     def _moved(
         self, state: DescentState, gradient: Vector, round_loss: RoundLoss, next_eta: ScalarOrVector

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, static
@@ -167,6 +168,11 @@ class Fading(Mean):
         return state.scaled(self.decay).add(round_loss.z)
 
 
+class _MixtureState(NamedTuple):
+    states: list[PyTree]  # one for each guess
+    squared_errors: Float[Array, " guesses"]  # summed over the past, less the least of these sums
+
+
 class Mixture(Guess):
     """An average of `guesses`, each weighted by exp(-rate * the sum of its past squared errors L_s^2).
 
@@ -188,14 +194,15 @@ class Mixture(Guess):
     def averages_losses(self) -> bool:
         return all(guess.averages_losses for guess in self.guesses)
 
-    def init(self, setting: Setting) -> tuple[list[PyTree], Array]:
-        return [guess.init(setting) for guess in self.guesses], jnp.zeros(len(self.guesses))
+    def init(self, setting: Setting) -> _MixtureState:
+        return _MixtureState([guess.init(setting) for guess in self.guesses], jnp.zeros(len(self.guesses)))
 
-    def update(self, state: Any, round_loss: RoundLoss) -> tuple[list[PyTree], Array]:
-        pairs = list(zip(self.guesses, state[0], strict=True))
-        squares = state[1] + jnp.stack([guess.errors(own, round_loss).max() for guess, own in pairs]) ** 2
-        return [guess.update(own, round_loss) for guess, own in pairs], squares - squares.min()
+    def update(self, state: _MixtureState, round_loss: RoundLoss) -> _MixtureState:
+        pairs = list(zip(self.guesses, state.states, strict=True))
+        errors = jnp.stack([guess.errors(own, round_loss).max() for guess, own in pairs])
+        squares = state.squared_errors + errors**2
+        return _MixtureState([guess.update(own, round_loss) for guess, own in pairs], squares - squares.min())
 
-    def value(self, state: Any, action: PyTree) -> Scalar:
-        values = [guess.value(own, action) for guess, own in zip(self.guesses, state[0], strict=True)]
-        return jnp.sum(jax.nn.softmax(-self.rate * state[1]) * jnp.stack(values))
+    def value(self, state: _MixtureState, action: PyTree) -> Scalar:
+        values = [guess.value(own, action) for guess, own in zip(self.guesses, state.states, strict=True)]
+        return jnp.sum(jax.nn.softmax(-self.rate * state.squared_errors) * jnp.stack(values))

@@ -42,7 +42,7 @@ class _Weights(NamedTuple):
         excess = finite_or_worst(self.sums.total - jnp.nanmin(self.sums.total) + self.sums.residue)
         logs = self.cells.log_volumes - eta * excess
         # A row and then a place in it: two short running sums in place of a long one.
-        columns = math.gcd(len(excess), 1 << len(excess).bit_length() // 2)
+        columns = math.gcd(len(excess), 1 << (len(excess).bit_length() // 2))
         weights = jnp.exp(logs - logs.max()).reshape(-1, columns)
         row_key, column_key = jax.random.split(key)
         row = jax.random.choice(row_key, len(weights), p=weights.sum(1))
@@ -152,7 +152,8 @@ class Hedge(Rated):
 
     def describe(self, setting: Setting) -> dict[str, Any]:
         described = super().describe(setting)
-        described |= {} if self.loss_range is None else {"loss_range": self.loss_range}
+        if self.loss_range is not None:
+            described["loss_range"] = self.loss_range
         if setting.domain.listed_actions is not None:
             return described | {"sampler": "exact"}
         if self.points:

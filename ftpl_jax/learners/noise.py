@@ -152,7 +152,8 @@ class Logistic(Noise):
 class Gaussian(Noise):
     """Normal, with mean 0 and standard deviation 1 / eta."""
 
-    density = reach = 1 / math.sqrt(2 * math.pi)
+    density = 1 / math.sqrt(2 * math.pi)
+    reach = 1 / math.sqrt(2 * math.pi)
     mean = 0.0
 
     def quantile(self, levels: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

@@ -238,10 +238,10 @@ def _finite_constants(domain: Domain, noise: Noise) -> dict[str, Scalar]:
     most_differences = jnp.minimum((heights > 0).any(1).sum(), 2 * (heights > 0).sum(0).max())
     total_width = domain.widths.sum()
     share = jnp.where(total_width > 0, jnp.minimum(masses.max() / total_width, 1), 1)
-    density, reach = noise.upper_tail(share)
+    density, tail_mean = noise.upper_tail(share)
     return {
         "curvature": most_differences * total_width * density,
-        "noise_cost": total_width * reach - jnp.min(noise.mean * masses),
+        "noise_cost": total_width * tail_mean - jnp.min(noise.mean * masses),
     }
 
 

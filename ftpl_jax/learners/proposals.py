@@ -110,7 +110,7 @@ class Lines(NamedTuple):
     @classmethod
     def through(cls, point: Vector, energy: Energy, cells: int) -> Lines:
         dim = len(point)
-        count = min(len(point), _MOST_AXES)
+        count = min(dim, _MOST_AXES)
         axes = (count * energy.rounds + jnp.arange(count)) % dim
         places = jax.scipy.special.logit((jnp.arange(cells) + 0.5) / cells)
         on_axis = (jnp.arange(dim)[:, None] == axes)[..., None]

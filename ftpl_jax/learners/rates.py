@@ -93,10 +93,14 @@ class Rated(Learner):
                 "a rate from theory needs a Lipschitz constant: give one to the Problem, or take the setting "
                 "from fj.prepare(problem, learner), which estimates it"
             )
-        if self.rule in ("given", "schedule"):
-            first = self.eta if self.rule == "given" else self.eta.at(jnp.int32(1))
+        if self.rule == "given":
+            first = self.eta
+        elif self.rule == "schedule":
+            first = self.eta.at(jnp.int32(1))
+        elif self.rule in ("anytime", "adaptive"):
+            first = self.tuned_rate(setting, 1)
         else:
-            first = self.tuned_rate(setting, 1 if self.rule in ("anytime", "adaptive") else setting.rounds)
+            first = self.tuned_rate(setting, setting.rounds)
         first = jnp.asarray(first, checks.float_type())
         return Rate(first, first, jnp.int32(0))
 

@@ -109,7 +109,7 @@ class BranchAndBound(Oracle):
 
         def step(search: _Search) -> _Search:
             parents = search.boxes.only(slice(self.batch))
-            children, probe, resolution = self.bounded(tilted, halved(parents, safe_widths(domain)))
+            children, probe, roundings = self.bounded(tilted, halved(parents, safe_widths(domain)))
             best = probe.values.argmin()
             better = probe.values[best] < search.value - rounding(probe.values[best])
             point, value = where(
@@ -122,7 +122,7 @@ class BranchAndBound(Oracle):
             forgotten = jnp.minimum(search.forgotten, boxes.bounds[order[-self.batch]])
             forgotten = jnp.where(jnp.isnan(children.bounds).any(), jnp.nan, forgotten)
             boxes = boxes.only(order[: -self.batch])
-            resolution = rounding_near(value, probe.values, resolution)[children.bounds.argmin()]
+            resolution = rounding_near(value, probe.values, roundings)[children.bounds.argmin()]
             return _Search(boxes, forgotten, point, value, resolution, search.spent + 2 * self.batch)
 
         room = self.batch * _KEPT_BATCHES
@@ -211,9 +211,9 @@ def _cut(domain: Domain, low: Points, high: Points) -> simplex.Cut:
     if isinstance(domain, Simplex):
         return simplex.cut(low, high)
     centres = (low + high) / 2
-    reach = jnp.linalg.norm(high - low, axis=0) / 2 + 8 * rounding(jnp.linalg.norm(centres, axis=0))
+    radius = jnp.linalg.norm(high - low, axis=0) / 2 + 8 * rounding(jnp.linalg.norm(centres, axis=0))
     distance = jnp.linalg.norm(centres - domain.project(centres), axis=0)
-    return simplex.Cut(low, centres, high, distance > 1.001 * reach)
+    return simplex.Cut(low, centres, high, distance > 1.001 * radius)
 
 
 def _stated_ranges(

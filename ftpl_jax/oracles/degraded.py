@@ -1,13 +1,14 @@
 """An exact oracle made worse on purpose."""
 
 import dataclasses
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import lax
 
 from ftpl_jax._core import checks
-from ftpl_jax._core.shapes import Key, Vector
+from ftpl_jax._core.shapes import IntScalar, Key, Points, Values, Vector
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.base import Minimum, Oracle
@@ -36,7 +37,8 @@ class Degraded(Oracle):
 
     def __post_init__(self) -> None:
         self._set(
-            **{name: checks.positive(name, getattr(self, name), or_zero=True) for name in ("alpha", "beta")}
+            alpha=checks.positive("alpha", self.alpha, or_zero=True),
+            beta=checks.positive("beta", self.beta, or_zero=True),
         )
         checks.instance("exact", self.exact, Oracle, "fj.oracles.Grid()")
 
@@ -54,11 +56,19 @@ class Degraded(Oracle):
         origin = domain.flatten(best.point)[:, None]
         targets = domain.sample(ray_key, _RAYS)
 
-        def bisect(halvings: Array, reached: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            fractions = jnp.minimum(reached[0] + 0.5**halvings, 1)
+        def bisect(halvings: IntScalar, walks: _Walks) -> _Walks:
+            fractions = jnp.minimum(walks.fractions + 0.5**halvings, 1)
             probe = tilted.probe(domain.project(origin + fractions * (targets - origin)), "values")
-            return where(probe.values <= ceiling, (fractions, probe.points, probe.values), reached)
+            return where(probe.values <= ceiling, _Walks(fractions, probe.points, probe.values), walks)
 
-        start = jnp.zeros(_RAYS), jnp.broadcast_to(origin, targets.shape), jnp.full(_RAYS, best.value)
+        start = _Walks(jnp.zeros(_RAYS), jnp.broadcast_to(origin, targets.shape), jnp.full(_RAYS, best.value))
         _, points, values = lax.fori_loop(0, _BISECTIONS, bisect, start)
         return Minimum.found(domain, points[:, values.argmax()], values.max(), best.lower_bound)
+
+
+class _Walks(NamedTuple):
+    """How far each walk has gone towards its target, and the point and value there."""
+
+    fractions: Values
+    points: Points
+    values: Values

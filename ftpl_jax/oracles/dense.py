@@ -1,7 +1,7 @@
 """The default oracle in few dimensions, where a pool of points can cover the domain."""
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import lax
 from jax.typing import ArrayLike
 
 from ftpl_jax._core.components import static
@@ -9,7 +9,7 @@ from ftpl_jax._core.shapes import IntScalar, Key, Scalar, Vector
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.base import Minimum, Oracle
-from ftpl_jax.oracles.descent import descend, rounding, where
+from ftpl_jax.oracles.descent import Best, descend, rounding, where
 from ftpl_jax.oracles.starts import cell_winners, least_rows
 from ftpl_jax.oracles.steps import Pattern, VariableMetric
 
@@ -55,15 +55,14 @@ class DenseStart(Oracle):
             pool, values = cell_winners(pool, values, None, _SHARED_CELLS)
         winners, scores = cell_winners(pool, values, sigma, _ROUGH_CELLS if self.rough else _SMOOTH_CELLS)
 
-        def next_best(last: Scalar, _: None) -> tuple[Scalar, IntScalar]:
+        def next_best(last_score: Scalar, _: None) -> tuple[Scalar, IntScalar]:
             # A tie is passed over: it is nearly always the same point again.
-            cell, score = least_rows(jnp.where(scores > last, scores, jnp.inf)[:, None])
+            cell, score = least_rows(jnp.where(scores > last_score, scores, jnp.inf)[:, None])
             return jnp.where(score[0] < jnp.inf, score[0], -jnp.inf), cell[0]
 
-        def improve(
-            number: Array, carry: tuple[Array, tuple[Array, Array]]
-        ) -> tuple[Array, tuple[Array, Array]]:
-            last, cells = lax.scan(next_best, carry[0], length=STARTS)
+        def improve(number: IntScalar, carry: tuple[Scalar, Best]) -> tuple[Scalar, Best]:
+            last_score, best = carry
+            last_score, cells = lax.scan(next_best, last_score, length=STARTS)
             starts = winners[:, cells]
             if self.round_leaders is not None:
                 # A guess counts as no round, so this one is from past rounds alone.
@@ -75,12 +74,13 @@ class DenseStart(Oracle):
                 points, values = descend(rule, objective, sigma, points, self.steps * domain.dim)
             point = points[:, values.argmin()]
             value = values.min()
-            better = (value < carry[1][1] - rounding(value)) | (value == -jnp.inf)
-            return last, where(better, (point, value), carry[1])
+            better = (value < best.value - rounding(value)) | (value == -jnp.inf)
+            return last_score, where(better, Best(point, value), best)
 
-        nothing = jnp.full_like(domain.middle, jnp.nan), jnp.full_like(scores[0], jnp.inf)
-        point, value = lax.fori_loop(0, self.passes, improve, (-nothing[1], nothing))[1]
-        return Minimum(domain.unflatten(point), value)
+        nothing = Best(jnp.full_like(domain.middle, jnp.nan), jnp.full_like(scores[0], jnp.inf))
+        below_every_score = -nothing.value
+        _, best = lax.fori_loop(0, self.passes, improve, (below_every_score, nothing))
+        return Minimum(domain.unflatten(best.point), best.value)
 
     def __str__(self) -> str:
         direct = ", with direct search" if self.rough else ""

@@ -13,11 +13,13 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from ftpl_jax._core.components import Component, PyTree
-from ftpl_jax._core.shapes import Column, IntScalar, Points, Values, Vector
+from ftpl_jax._core.shapes import Column, IntScalar, Points, Scalar, Values, Vector
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.columns import columnwise
 from ftpl_jax.cumulative.objective import Wanted
 from ftpl_jax.problems.domains import Domain
+
+_PATIENCE = 2  # negligible steps in a row that end a descent
 
 
 class Probe(NamedTuple):
@@ -28,11 +30,18 @@ class Probe(NamedTuple):
     gradients: Points
 
 
+class Best(NamedTuple):
+    """The best point that a search has met so far, and its value."""
+
+    point: Vector
+    value: Scalar
+
+
 class Tilted(NamedTuple):
     """`objective(x) - <sigma, x>`, with a sigma per start."""
 
     objective: Objective
-    sigmas: Float[Array, "dim #n"]
+    sigmas: Float[Array, " dim #n"]
 
     def probe(self, points: Points, wanted: Wanted = "both") -> Probe:
         values, gradients = self.objective.evaluate(points, wanted)
@@ -75,9 +84,6 @@ class FixedStep(StepRule):
         return tilted.objective.domain.project(points - size * tilted.probe(points, "gradients").gradients)
 
 
-_PATIENCE = 2  # negligible steps in a row that end a descent
-
-
 class _Descent(NamedTuple):
     step: IntScalar
     state: PyTree
@@ -106,16 +112,22 @@ class WatchedRule(StepRule):
 
     def path(self, tilted: Tilted, starts: Points, steps: int) -> Float[Array, "steps_plus_1 dim n"]:
         def step(descent: _Descent, _: None) -> tuple[_Descent, Array]:
-            return self._step(tilted, descent), jnp.where(
-                descent.idle < _PATIENCE, descent.trials, descent.points
-            )
+            following = self._step(tilted, descent)
+            return following, jnp.where(descent.idle < _PATIENCE, descent.trials, descent.points)
 
         return lax.scan(step, self._begin(tilted, starts), length=steps + 1)[1]
 
     def _begin(self, tilted: Tilted, starts: Points) -> _Descent:
         worst = jnp.full_like(starts[0], jnp.inf)
         zero = jnp.zeros(starts.shape[1], jnp.int32)
-        return _Descent(zero[0], self.init(tilted, starts), starts, starts, worst, zero)
+        return _Descent(
+            step=zero[0],
+            state=self.init(tilted, starts),
+            trials=starts,
+            points=starts,
+            values=worst,
+            idle=zero,
+        )
 
     def _step(self, tilted: Tilted, descent: _Descent) -> _Descent:
         probe = tilted.probe(descent.trials)

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from ftpl_jax._core import checks
+from ftpl_jax._core.integers import ceil_div
 from ftpl_jax._core.shapes import Key
 from ftpl_jax._jax import fingerprints
 from ftpl_jax._jax.tracing import traced
@@ -92,7 +93,7 @@ def stronger_multistart(oracle: Oracle) -> MultiStart:
     """At least 16 times the plain `MultiStart`'s starts, 4 times `oracle`'s, and twice its steps."""
     plain = MultiStart()
     known = oracle if isinstance(oracle, MultiStart) else plain
-    passes = max(16, -(-4 * known.starts * known.passes // plain.starts))
+    passes = max(16, ceil_div(4 * known.starts * known.passes, plain.starts))
     return MultiStart(
         steps=2 * max(known.steps, plain.steps), polish=2 * max(known.polish, plain.polish), passes=passes
     )

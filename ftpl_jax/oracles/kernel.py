@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.integers import ceil_div
 from ftpl_jax._core.shapes import HostPoints, HostValues, IntScalar, Points
 from ftpl_jax._jax.compiler import Repeated, brief, jit
 from ftpl_jax.cumulative import Objective
@@ -23,7 +24,8 @@ from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.losses import RoundLoss
 
 NARROW = 16  # columns; so few are summed across the rounds, which suits a handful of starts on a long past
-_CPU_TILE, _CPU_TILES = 256, 16  # a tile stays in the fastest cache, and one call takes several
+_CPU_TILE = 256  # columns; so many stay in the fastest cache
+_CPU_TILES = 16  # in one call
 _ACCELERATOR_TILE = 4096
 _MOST_ENTRIES = 2**20  # of the points in one call
 
@@ -31,7 +33,7 @@ _MOST_ENTRIES = 2**20  # of the points in one call
 def tiling(dim: int, width: int | None = None) -> tuple[int, int]:
     """The columns in a tile and in a call. `width` asks for other tiles than those that suit the device."""
     on_cpu = jax.default_backend() == "cpu"
-    most = 1 << max(_MOST_ENTRIES // dim, 1).bit_length() - 1
+    most = 1 << (max(_MOST_ENTRIES // dim, 1).bit_length() - 1)  # rounded down to a power of 2
     width = min(width or (_CPU_TILE if on_cpu else _ACCELERATOR_TILE), most)
     return width, min(width * (_CPU_TILES if on_cpu else 1), most)
 
@@ -53,7 +55,7 @@ class Tiled:
         for first in range(0, columns.shape[1], self._room):
             given = columns[:, first : first + self._room]
             count = given.shape[1]
-            tiles = -(-count // self._width)
+            tiles = ceil_div(count, self._width)
             padded = np.empty((len(columns), self._room), columns.dtype)
             padded[:, :count] = given
             padded[:, count : tiles * self._width] = given[:, -1:]

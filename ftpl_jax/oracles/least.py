@@ -51,8 +51,9 @@ def least_point(
     search = from_best(found, _FINALISTS)
     if rough or patience > 1 or kernel.dim > 1:
         search.polish(100 * patience)
-    for _ in range(patience if rough else 0):
-        search.without_gradients(rng)
+    if rough:
+        for _ in range(patience):
+            search.without_gradients(rng)
     if rough and kernel.dim > FEW_DIMENSIONS:
         search = from_best(search.found, 1)
         for _ in range(patience):

@@ -10,11 +10,12 @@ from jaxtyping import Float
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._core.integers import ceil_div
 from ftpl_jax._core.shapes import IntScalar, Key, Points, Scalar, Vector
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.base import Minimum, Oracle
-from ftpl_jax.oracles.descent import FixedStep, StepRule, descend, rounding, tilt, where
+from ftpl_jax.oracles.descent import Best, FixedStep, StepRule, descend, rounding, tilt, where
 from ftpl_jax.oracles.exhaustive import Grid
 from ftpl_jax.oracles.starts import cell_winners, crossed, most_promising
 from ftpl_jax.oracles.steps import OptaxStep, Spectral, polishing_rule
@@ -73,7 +74,7 @@ class MultiStart(Oracle):
 
     @property
     def evaluations(self) -> int:
-        unperturbed = self.starts * self.screen
+        unperturbed = self.starts if self.screen else 0
         return self.passes * ((self.starts + unperturbed) * (self.steps + 1) + self._finalists * self.polish)
 
     def solve(self, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
@@ -84,18 +85,19 @@ class MultiStart(Oracle):
         if objective.domain.listed_actions is not None:
             return Grid().solve(objective, sigma, key)
 
-        def improve(number: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+        def improve(number: IntScalar, best: Best) -> Best:
             starts = self._starts(objective, sigma, key, number)
             if self.screen and objective.domain.dim > 4:
-                starts = jnp.where(number > 0, crossed(objective.domain, starts, best[0], number), starts)
+                starts = jnp.where(number > 0, crossed(objective.domain, starts, best.point, number), starts)
             if self.warm:
                 starts = starts.at[:, len(starts.T) // 2].set(last)
             point, value = self._best_descent(objective, sigma, starts)
-            return where((value < best[1] - rounding(value)) | (value == -jnp.inf), (point, value), best)
+            better = (value < best.value - rounding(value)) | (value == -jnp.inf)
+            return where(better, Best(point, value), best)
 
         nowhere = jnp.full_like(objective.domain.middle, jnp.nan)
-        point, value = lax.fori_loop(0, self.passes, improve, (nowhere, jnp.full_like(nowhere[0], jnp.inf)))
-        return Minimum(objective.domain.unflatten(point), value)
+        best = lax.fori_loop(0, self.passes, improve, Best(nowhere, jnp.full_like(nowhere[0], jnp.inf)))
+        return Minimum(objective.domain.unflatten(best.point), best.value)
 
     def trace(self, objective: Objective, sigma: Vector | None, key: Key) -> Trace:
         """Every point that the first pass tries before polishing, with leading axes `[steps + 1, starts]`."""
@@ -111,12 +113,13 @@ class MultiStart(Oracle):
         shown = {name: getattr(self, name) for name in ("starts", "steps", "polish", "passes")}
         usual = {"screen": True, "warm": False, "step_size": None}
         shown |= {name: getattr(self, name) for name in usual if getattr(self, name) != usual[name]}
-        shown |= {} if self.optimizer is None else {"optimizer": "..."}
+        if self.optimizer is not None:
+            shown["optimizer"] = "..."
         return f"MultiStart({', '.join(f'{name}={value}' for name, value in shown.items())})"
 
     @property
     def _finalists(self) -> int:
-        return -(-self.starts // 4)
+        return ceil_div(self.starts, 4)
 
     def _starts(self, objective: Objective, sigma: Vector | None, key: Key, number: IntScalar) -> Points:
         if self.screen:

@@ -98,11 +98,18 @@ def _widely(objective: History, key: int) -> Minimum:
     candidates = Candidates(*jax.device_get(objective.candidates()))
     rng = np.random.default_rng(key)
     has_plateaus = 2 * len(np.unique(candidates.values)) < len(candidates.values)
-    difficulty = {"rough": False, "jumps": has_plateaus}
-    point = least_point(kernel, objective, candidates, rng, starts=_STARTS, patience=_PATIENCE, **difficulty)
-    return Minimum(
-        objective.domain.unflatten(jnp.asarray(point)), kernel.evaluate(objective, point[:, None])[1][0]
+    point = least_point(
+        kernel,
+        objective,
+        candidates,
+        rng,
+        starts=_STARTS,
+        patience=_PATIENCE,
+        rough=False,
+        jumps=has_plateaus,
     )
+    _, values = kernel.evaluate(objective, point[:, None])
+    return Minimum(objective.domain.unflatten(jnp.asarray(point)), values[0])
 
 
 def _provers(objective: History, oracle: Oracle | None, lipschitz: float | None) -> list[BranchAndBound]:

@@ -58,7 +58,8 @@ class Prover:
         low, high = np.asarray(_corners(objective.domain))[..., None]
         self._widths = np.where(high > low, high - low, 1)
         self._open = Boxes(low, high, np.full(1, -np.inf, checks.float_type()))
-        self._settled, self._spent = np.inf, 0  # the least bound that rounding keeps from rising; boxes
+        self._settled = np.inf  # the least bound among the boxes that rounding keeps from rising further
+        self._spent = 0  # boxes bounded so far
         self._bounded = Tiled(_bounded, len(point), 2 * method.batch)
         claim = claim_of(method, objective.domain)
         if claim is not None and fails_for_sum(claim, objective, point):
@@ -153,7 +154,8 @@ def affordable_proof(
         )
     dimensions, terms = _PER_SEED if per_seed else _ONCE
     if domain.dim > dimensions:
-        return Proof(None, f"no proof is tried above dimension {dimensions}" + " for each seed" * per_seed)
+        scope = " for each seed" if per_seed else ""
+        return Proof(None, f"no proof is tried above dimension {dimensions}{scope}")
     prover = BranchAndBound(boxes=min(max(terms // rounds, 2**9), 2**19), batch=2 ** (2 * domain.dim + 1))
     missing = missing_rule(objective, prover)
     if missing is None:

@@ -1,6 +1,7 @@
 """Running sums of the loss on a dense pool of points. They propose starts, and are never taken as values."""
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from jaxtyping import Float, Int
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree
-from ftpl_jax._core.shapes import HostPoints, HostVector, Vector
+from ftpl_jax._core.shapes import HostPoints, HostVector, Points, Values, Vector
 from ftpl_jax._jax.compiler import Repeated, brief, jit
 from ftpl_jax.cumulative.pool import candidate_pool, spread_points
 from ftpl_jax.cumulative.sequence import SharedSequence, round_data
@@ -85,6 +86,13 @@ class Screen:
         return np.asarray(self._points)[2 * members, :, cells + 1].T
 
 
+class _Winners(NamedTuple):
+    """The best member so far of each cell."""
+
+    found: Float[Array, "dim+1 cells"]  # the points, with their values as a last row
+    scores: Float[Array, " cells"]  # value - <sigma, point>
+
+
 def _add(
     window: Setting,
     sequence: PyTree,
@@ -101,15 +109,15 @@ def _add(
     # Sums near the minimum stay near 0, where they keep their digits.
     least = jnp.nan_to_num(sums[:, ::16].min(), posinf=0, neginf=0)
 
-    def member(best: tuple[Array, Array], own: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
+    def member(best: _Winners, own: tuple[Points, Values]) -> tuple[_Winners, Values]:
         columns, before = own
         values = finite_or_worst(before - least + weighted_sum(terms, columns, wanted="values")[0])
         scores = values - jnp.sum(sigma[:, None] * columns, 0)
-        return where(scores < best[1], (jnp.vstack([columns, values]), scores), best), values
+        return where(scores < best.scores, _Winners(jnp.vstack([columns, values]), scores), best), values
 
     worst = jnp.full_like(sums[0], jnp.inf)
-    (found, _), sums = lax.scan(member, (jnp.vstack([points[0], worst]), worst), (points, sums))
-    return sums, found
+    best, sums = lax.scan(member, _Winners(jnp.vstack([points[0], worst]), worst), (points, sums))
+    return sums, best.found
 
 
 @partial(jit, static=("cells",))

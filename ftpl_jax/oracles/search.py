@@ -22,7 +22,8 @@ _MOST_AXES = 32
 _LINE_BLOCK = 512  # points along each axis at once, over all draws, to bound the memory
 _MOST_SWEPT = 1024  # dimensions; in more, the lines fill gigabytes and try too few of the axes to matter
 _SCATTERED = 2048
-_NEAREST, _FURTHEST = 1e-4, 0.1  # scattered points' distances, in units of the domain's widths
+_NEAREST = 1e-4  # the least distance of a scattered point, in units of the domain's widths
+_FURTHEST = 0.1  # and the greatest
 _PATTERN_STEPS = 30  # for each dimension
 
 
@@ -185,11 +186,11 @@ class Search:
 
     def evolve(self, rng: np.random.Generator, clouds: int = 2) -> Self:
         """Run the evolution strategy from each best point."""
-        effort = WIDE, generations(len(self.sigmas)), clouds
-        ends = [
-            evolved(self._objective, sigma, start, *effort, jax.random.key(rng.integers(2**31)))[0]
-            for sigma, start in zip(self.sigmas.T, self.points.T, strict=True)
-        ]
+        count = generations(len(self.sigmas))
+        ends = []
+        for sigma, start in zip(self.sigmas.T, self.points.T, strict=True):
+            key = jax.random.key(rng.integers(2**31))
+            ends.append(evolved(self._objective, sigma, start, WIDE, count, clouds, key).point)
         return self.look_up(self.evaluated(np.stack(ends, 1)))
 
     def _moved(self, rule: StepRule, steps: int) -> Self:
@@ -215,7 +216,7 @@ class Search:
         return (self._kernel.middle[axes] + self._kernel.widths[axes] * places)[:, None]
 
     def _lines(
-        self, block: slice, axes: Int[np.ndarray, " axes"], places: Float[np.ndarray, "axes #draws places"]
+        self, block: slice, axes: Int[np.ndarray, " axes"], places: Float[np.ndarray, " axes #draws places"]
     ) -> tuple[Float[np.ndarray, "dim axes draws places"], Float[np.ndarray, "axes draws places"]]:
         """Some best points with one coordinate changed, as `[dim, axes, draws, places]`, and their values."""
         lines = np.tile(self.points[:, None, block, None], (1, len(axes), 1, places.shape[-1]))

@@ -38,7 +38,9 @@ class Claim(NamedTuple):
 
     def times(self, weight: Scalar) -> Claim:
         """The claim for a sum of such functions."""
-        return Claim(self.domain, *jax.tree.map(lambda constant: weight * constant, self[1:]))
+        lipschitz = None if self.lipschitz is None else weight * self.lipschitz
+        smoothness = None if self.smoothness is None else weight * self.smoothness
+        return Claim(self.domain, lipschitz, smoothness)
 
     def fails_between(self, first: Probe, second: Probe, size: Scalar | float = 0.0) -> BoolScalar:
         """Whether some pair of columns contradicts it. `size` is of other terms that the values once had."""
@@ -61,8 +63,8 @@ class Claim(NamedTuple):
         if self.smoothness is not None:
             most = _LEEWAY * self.smoothness
             length = jnp.linalg.norm(step, axis=0)
-            turn = jnp.linalg.norm(second.gradients - first.gradients, axis=0)
-            fails |= turn > most * length + 1e-3 * steepest
+            gradient_change = jnp.linalg.norm(second.gradients - first.gradients, axis=0)
+            fails |= gradient_change > most * length + 1e-3 * steepest
             slope = steepest + most * self.domain.l1_diameter
             fails |= _unexplained(first, second) > most * length**2 / 2 + rounding(slope)
         return fails.any()
@@ -77,7 +79,8 @@ class Claim(NamedTuple):
             start, end = where(in_first_half, (start, middle), (middle, end))
             return start, end, fails | self.fails_between(start, end)
 
-        return lax.fori_loop(0, _HALVINGS, halve, (first, second, self.fails_between(first, second)))[2]
+        _, _, fails = lax.fori_loop(0, _HALVINGS, halve, (first, second, self.fails_between(first, second)))
+        return fails
 
 
 @jit
@@ -102,6 +105,7 @@ def survey_rounds(
     count = jnp.minimum(rounds, _MOST_ROUNDS)
 
     def look(number: Array, seen: tuple[Array, Array]) -> tuple[Array, Array]:
+        failed, varied = seen
         z = round_data(sequence, (number * (rounds / count)).astype(int))
 
         def probe(points: Array) -> Probe:
@@ -111,14 +115,14 @@ def survey_rounds(
         # A narrow well is often at the round's data.
         first, second = map(probe, _chords(loss.domain, number, as_point(loss.domain, z)))
         varies = (first.values != second.values).any()
-        return seen[0] | claim.fails_on_chords(probe, first, second), seen[1] | varies
+        return failed | claim.fails_on_chords(probe, first, second), varied | varies
 
     return lax.fori_loop(0, count, look, (jnp.array(False), jnp.array(False)))
 
 
-def _chords(domain: Domain, turn: IntScalar | int, hub: Vector | None) -> tuple[Points, Points]:
-    """The starts and ends of chords, which differ with `turn`. Half of them start at `hub`, if given."""
-    points = jnp.roll(probe_points(domain, 16 * _CHORDS), turn, 1)[:, ::8]
+def _chords(domain: Domain, shift: IntScalar | int, hub: Vector | None) -> tuple[Points, Points]:
+    """The starts and ends of chords, which differ with `shift`. Half of them start at `hub`, if given."""
+    points = jnp.roll(probe_points(domain, 16 * _CHORDS), shift, 1)[:, ::8]
     starts, ends = jnp.split(points, 2, 1)
     if hub is None:
         return starts, ends

@@ -42,7 +42,7 @@ def most_promising(domain: Domain, points: Points, values: Values, count: int) -
     to_nearest = jnp.min(squared_distances, 0, where=order[:, None] != order, initial=jnp.inf)
     to_lower = jnp.min(squared_distances, 0, where=lower, initial=jnp.inf)
     follows = to_lower <= 2 * to_nearest + 1e-6
-    rank = lower.sum(0, dtype=values.dtype) + follows * (len(values) // 2)
+    rank = lower.sum(0, dtype=values.dtype) + jnp.where(follows, len(values) // 2, 0)
     return points[:, lax.top_k(-rank, min(count, len(values)))[1]]
 
 

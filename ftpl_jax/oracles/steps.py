@@ -34,19 +34,19 @@ class _Secant(NamedTuple):
     """What a trial shows, in units of the domain's widths."""
 
     move: Points
-    turn: Points  # the change in the gradient
-    curvature: Values  # <move, turn>
+    gradient_change: Points
+    curvature: Values  # <move, gradient_change>
     retreat: Values  # the fraction of the move to try next, if it failed
 
 
 def _secant(widths: Column, base: Probe, trial: Probe) -> _Secant:
     shift = trial.points - base.points
     move = shift / widths
-    turn = (trial.gradients - base.gradients) * widths
+    gradient_change = (trial.gradients - base.gradients) * widths
     slope = jnp.sum(base.gradients * shift, 0)
     parabola = -slope / (2 * (trial.values - base.values - slope))
     retreat = jnp.where(parabola > 0.1, jnp.minimum(parabola, 0.5), 0.1)
-    return _Secant(move, turn, jnp.sum(move * turn, 0), retreat)
+    return _Secant(move, gradient_change, jnp.sum(move * gradient_change, 0), retreat)
 
 
 def _unit_rate(slopes: Points) -> Values:
@@ -132,10 +132,10 @@ class VariableMetric(WatchedRule):
         on_face = domain.face(base.points, base.gradients)
         slopes = on_face(base.gradients * widths)
         move = secant.move
-        turn = on_face(secant.turn)
-        curvature = jnp.sum(move * turn, 0)
+        gradient_change = on_face(secant.gradient_change)
+        curvature = jnp.sum(move * gradient_change, 0)
         curved = (curvature > 0) & ~first & jnp.isfinite(probe.values)
-        ratio = turn / curvature
+        ratio = gradient_change / curvature
         pushed = jnp.sum(state.metric * ratio, 1)
         stretch = 1 / curvature + jnp.sum(ratio * pushed, 0)
         updated = (
@@ -156,7 +156,7 @@ class _PatternState(NamedTuple):
     base: Probe
     axes: Float[Array, "dim dim n"]  # [dim, dim, starts]: the ellipsoid on which trials lie
     direction: Column  # of the last trial, before `axes` was applied
-    turn: IntScalar
+    turn: IntScalar  # the place of the next trial's direction in the fixed list
 
 
 class Pattern(WatchedRule):

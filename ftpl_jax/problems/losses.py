@@ -84,8 +84,10 @@ class Loss(Component):
         """What the loss and its gradient do now, on data shaped like `z`."""
         vector = jax.ShapeDtypeStruct((self.domain.dim,), checks.float_type())
         arguments = f"x = {described(jax.eval_shape(self.domain.unflatten, vector))}"
-        arguments += "" if isinstance(self.function, OfAction) else f", z = {described(z)}"
-        arguments += "" if self.context is None else " and the context"
+        if not isinstance(self.function, OfAction):
+            arguments += f", z = {described(z)}"
+        if self.context is not None:
+            arguments += " and the context"
 
         def value_and_gradient(loss: Loss, vector: Array, z: PyTree) -> Any:
             return jax.value_and_grad(loss.at_vector)(vector, z)

@@ -132,8 +132,8 @@ class Problem(Component):
         checks.holds_whole_numbers("context", self.loss.context)
         _check_resolution(self.domain)
         arguments = _first_round, self.adversary, self.setting, jax.random.key(0)
-        adversary = partial(traced, "the adversary", "its state and a key", *arguments)
-        source, z = adversary()
+        trace_adversary = partial(traced, "the adversary", "its state and a key", *arguments)
+        source, z = trace_adversary()
         program = self.loss.program(z)
         known = [program.fingerprint, f"{self.adversary.one_sequence}"]
         if type(self.adversary) is not Fixed:  # whose program would only add the horizon
@@ -142,7 +142,7 @@ class Problem(Component):
             geometry, _ = traced("the domain", "points", _geometry, self.domain, jax.random.key(0))
             known += [geometry.fingerprint, f"{self.domain.is_convex}"]
         if (fingerprint := fingerprints.joined(*known)) != self.loss.fingerprint:
-            if not isinstance(self.adversary, Fixed) and adversary()[0] != source:
+            if not isinstance(self.adversary, Fixed) and trace_adversary()[0] != source:
                 raise _unsteady("the adversary", "draw with jax.random and the key that it is given")
             if self.loss.program(z) != program:
                 raise _unsteady(self.loss.name, "put what is random in the data or in an adversary")

@@ -10,7 +10,7 @@ from jax import Array, lax
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree
 from ftpl_jax._jax.compiler import brief, jit
-from ftpl_jax._jax.silent_faults import INDEX, OVERFLOW, ROUNDING, possible_faults, spoiled
+from ftpl_jax._jax.silent_faults import INDEX, NO_FAULT, OVERFLOW, ROUNDING, possible_faults, spoiled
 from ftpl_jax.problems.adversaries import Adversary, Fixed
 from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.setting import Setting
@@ -43,24 +43,25 @@ def rehearse(adversary: Adversary, setting: Setting) -> None:
     # With given data only the loss can be at fault, and that is known with no program for this horizon.
     if type(adversary) is Fixed and not _is_suspect(setting._with(rounds=1), faults=faults):
         return
-    if (plain := _losses(adversary, setting, 0, faults=faults)) is None:
+    if (plain := _losses(adversary, setting, NO_FAULT, faults=faults)) is None:
         return
     expected = np.asarray(plain[0])
     for fault in faults:
         losses, occurred = jax.device_get(_losses(adversary, setting, fault, faults=faults))
         matters = np.logical_or.accumulate(occurred) & (losses != expected) & np.isfinite(expected)
         if matters.any():
-            culprit = setting.loss.name + " or the adversary" * (not isinstance(adversary, Fixed))
-            when = f" in round {matters.argmax() + 1}" * (setting.rounds > 1)
+            culprit = setting.loss.name
+            if not isinstance(adversary, Fixed):
+                culprit += " or the adversary"
+            when = f" in round {matters.argmax() + 1}" if setting.rounds > 1 else ""
             raise ValueError(_FAULTS[fault].format(culprit, when))
 
 
 @partial(jit, static=("faults",))
 @brief
 def _is_suspect(setting: Setting, *, faults: tuple[int, ...]) -> bool:
-    return not possible_faults(partial(setting.loss, _action(setting.domain)), setting.z_shapes).isdisjoint(
-        faults
-    )
+    loss_of_data = partial(setting.loss, _action(setting.domain))
+    return not possible_faults(loss_of_data, setting.z_shapes).isdisjoint(faults)
 
 
 def _action(domain: Domain) -> PyTree:

@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Int
 
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.integers import ceil_div
 from ftpl_jax._core.shapes import IntScalar, Key
 from ftpl_jax._jax.compiler import tracing_afresh
 from ftpl_jax.problems.losses import RoundLoss
@@ -102,4 +103,4 @@ class LearnerCopy(NamedTuple):
 def checkpoints(rounds: int) -> Int[np.ndarray, " checkpoints"]:
     """The numbers of rounds after which the curves are taken, evenly spaced and ending at the horizon."""
     count = min(_CHECKPOINTS, rounds)
-    return -(-np.arange(1, count + 1) * rounds // count)
+    return ceil_div(np.arange(1, count + 1) * rounds, count)

@@ -79,7 +79,8 @@ class Finite(Domain):
             return jnp.array(True), jnp.where(is_member, matches, self._closest(points))
 
         # Under `vmap` a `cond` would search every time. A loop is skipped when no seed needs it.
-        return self._chosen(lax.while_loop(lambda found: ~found[0], search, (is_member.all(), matches))[1])
+        _, indices = lax.while_loop(lambda found: ~found[0], search, (is_member.all(), matches))
+        return self._chosen(indices)
 
     def from_cube(self, unit: Float[Array, "cube_dim n"]) -> Points:
         return self._chosen((unit[0] * self.members.shape[1]).astype(int))
