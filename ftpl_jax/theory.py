@@ -24,7 +24,7 @@ SN_OPTIMISTIC_EXPONENT = 1 / 2
 
 
 def _of_sizes[**Arguments, Value](formula: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
-    """Every number in these formulas is a size. A negative one would give a number that means nothing."""
+    """Make a formula refuse negative arguments, and an `eta` of 0, for which its value would mean nothing."""
     signature = inspect.signature(formula)
 
     @wraps(formula)

@@ -11,7 +11,10 @@ from ftpl_jax._core.components import PyTree
 
 
 def flattened(actions: PyTree, batch_axes: int = 0, xp: Any = np) -> Any:
-    """With one last axis for all coordinates, behind the leading `batch_axes`. `xp` is NumPy or JAX's."""
+    """Join the leaves into one last axis of coordinates, keeping the first `batch_axes` axes.
+
+    `xp` is `numpy` or `jax.numpy`.
+    """
     leaves = jax.tree.leaves(actions)
     return xp.concatenate([xp.reshape(leaf, (*np.shape(leaf)[:batch_axes], -1)) for leaf in leaves], -1)
 

@@ -48,7 +48,7 @@ def whole(name: str, value: Any, least: int = 1) -> int:
 
 
 def flags(part: Any, *names: str) -> None:
-    """Any string, "false" too, would count as true."""
+    """Refuse these fields unless they are booleans. Any string, even "false", would count as true."""
     for name in names:
         if not isinstance(value := getattr(part, name), bool | np.bool_):
             raise TypeError(f"{name} must be True or False, got {value!r}")
@@ -73,12 +73,15 @@ def numeric_arrays(name: str, tree: PyTree) -> PyTree:
 
 
 def numbers_as_list(tree: PyTree) -> PyTree:
-    """For arguments where a tuple of numbers means a vector, not a pytree of scalars."""
+    """Turn a tuple of numbers into a list, so that it is read as one vector and not as a pytree."""
     return list(tree) if type(tree) is tuple and all(map(np.isscalar, tree)) else tree
 
 
 def rows(name: str, tree: PyTree) -> PyTree:
-    """`numeric_arrays` whose leading axes have one length, which is not 0. A list is the sequence of rows."""
+    """Like `numeric_arrays`, for data whose arrays all have the same, non-zero number of rows.
+
+    A list is read as the sequence of rows.
+    """
     tree = numbers_as_list(tree)
     tree = numeric_arrays(name, numeric_array(name, tree) if isinstance(tree, list) else tree)
     lengths = {}

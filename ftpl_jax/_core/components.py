@@ -68,7 +68,10 @@ class Component:
 
 
 def _make_dataclass(cls: Any) -> tuple[dataclasses.Field[Any], ...]:
-    """Gives its fields. A class that adds none keeps a constructor written by hand, such as `Box`'s."""
+    """Make `cls` a frozen dataclass, and return its fields.
+
+    A class that adds no field keeps an inherited constructor that was written by hand, such as `Box`'s.
+    """
     constructor = cls.__init__
     inherited = list(getattr(cls, "__dataclass_fields__", ()))
     dataclasses.dataclass(frozen=True, eq=False)(cls)

@@ -15,12 +15,15 @@ import psutil
 OVERWRITE_ADVICE = "choose another --out, or pass --overwrite"
 _MACHINE = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
 _DRAFT = re.compile(r"\.ftpl-jax-(?P<machine>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{32}\.unfinished")
-_ABANDONED_SECONDS = 3600  # without a write. Whether another machine's process lives cannot be asked
+_ABANDONED_SECONDS = 3600  # since the last write. We cannot ask whether a process on another machine is alive
 
 
 @contextmanager
 def replacing(path: Path, sync: bool = True) -> Iterator[Path]:
-    """A draft to write, which then becomes `path`. Only a file with a checksum may go without `sync`."""
+    """Yield a temporary path to write to, and rename it to `path` when the block succeeds.
+
+    `sync` first flushes it to the disk. Turn that off only for a file that has its own checksum.
+    """
     path = path.resolve()  # a link stays a link
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
@@ -37,7 +40,7 @@ def replacing(path: Path, sync: bool = True) -> Iterator[Path]:
 
 
 def refuse_to_replace(paths: Iterable[Path], reason: str = "exists", remedy: str = OVERWRITE_ADVICE) -> None:
-    """The guard of every output folder. `reason` completes a sentence about the first file that is there."""
+    """Raise `FileExistsError` with "<path> <reason>; <remedy>" for the first path that exists."""
     for path in paths:
         if path.exists():
             raise FileExistsError(f"{path} {reason}; {remedy}")

@@ -1,4 +1,4 @@
-"""Sees that a request to stop is heard."""
+"""Makes sure that Ctrl-C and SIGTERM stop a run, and leave it time to save its work."""
 
 import _thread
 import signal

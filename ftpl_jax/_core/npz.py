@@ -22,7 +22,7 @@ def write_arrays(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
 
 
 def read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
-    """A `ValueError` if any array fails its checksum."""
+    """Read all the arrays. Raises `ValueError` if one fails its checksum."""
     try:
         return dict(np.load(file, allow_pickle=False))
     except MemoryError:

@@ -108,7 +108,7 @@ def jit[Function: Callable[..., Any]](function: Function, static: tuple[str, ...
 
 
 def brief[Function: Callable[..., Any]](function: Function) -> Function:
-    """Marks a function that takes longer to compile than to run, so that it is compiled in haste."""
+    """Mark a function that takes longer to compile than to run, so that XLA's quicker compiler is used."""
     function.is_brief = True  # type: ignore[attr-defined]
     return function
 
@@ -146,7 +146,7 @@ def tracing_afresh() -> Iterator[None]:
 def compiled_for_training(
     function: Callable[..., PyTree], platform: str, arguments: PyTree, donate: Any = ()
 ) -> Callable[..., PyTree]:
-    """Outside the cache, so that it can overwrite the arguments named in `donate`."""
+    """Compile a training step. It bypasses the cache, so it can overwrite the arguments in `donate`."""
     # A model's long reductions, unlike a search's short ones, do gain from XLA's library.
     options = {name: value for name, value in _CPU_OPTIONS.items() if platform == "cpu" and "ynn" not in name}
     lowered = jax.jit(function, donate_argnums=donate, compiler_options=_known(options)).lower(*arguments)

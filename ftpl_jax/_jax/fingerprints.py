@@ -1,4 +1,8 @@
-"""Knows a traced program by what it computes. Every cache, study and checkpoint goes by these digests."""
+"""Digests that identify traced programs, arrays and components by their content.
+
+Caches, studies and checkpoints compare them to decide whether earlier work can be reused. A program that gets
+values from a callback cannot be identified in this way, so its fingerprint is "unknown" and matches no other.
+"""
 
 import dataclasses
 import hashlib
@@ -76,11 +80,12 @@ def is_unknown(fingerprint: str) -> bool:
 
 
 def digest(value: Any) -> str:
-    """Of anything that JSON can hold."""
+    """A hash of any value that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def digest_of_arrays(arrays: PyTree) -> str:
+    """A hash of the structure, types, shapes and contents of a pytree of arrays."""
     summary = hashlib.sha256(str(described(arrays)).encode())
     for leaf in jax.tree.leaves(arrays):
         summary.update(np.ascontiguousarray(leaf).view(np.uint8).data)
@@ -103,16 +108,8 @@ def as_numpy(leaf: Any) -> np.ndarray:
     return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
 
 
-def _calls_out(equation: Any) -> bool:
-    return "callback" in equation.params or equation.primitive.name in ("ffi_call", "debug_print")
-
-
-def _hashed(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
-
-
 def holds_code(thing: Any) -> bool:
-    """Whether it has a user's class, function or object whose fingerprint it does not keep itself."""
+    """Whether it contains a user's class, function or object for which it stores no fingerprint."""
     if isinstance(thing, Component):
         fields = _fields(thing)
         if "_fingerprint" in fields:
@@ -124,12 +121,13 @@ def holds_code(thing: Any) -> bool:
 
 
 def fingerprint_of(thing: Any) -> str:
-    """Of its classes, numbers and settings, and of the fingerprints that it keeps."""
+    """A hash of a component's classes, numbers and settings, and of the fingerprints that it stores."""
     kept: list[str] = []
     return joined(digest(_outline(thing, kept)), *kept)
 
 
 def _outline(thing: Any, kept: list[str]) -> Any:
+    """`thing` in a form that JSON can hold. The fingerprints that it stores are appended to `kept`."""
     if isinstance(thing, _PLAIN):
         return thing
     if isinstance(thing, _ARRAYS):
@@ -154,7 +152,7 @@ def _fields(part: Component) -> dict[str, Any]:
 
 
 def _declarations(part: Component) -> dict[str, Any]:
-    """What a user's class tells the engine outside any trace: its bases, class attributes and properties."""
+    """What a user's class tells a run outside any trace: its bases, class attributes and properties."""
     if not is_foreign(part):
         return {}
     declared: dict[str, Any] = {"__bases__": [kind.__name__ for kind in type(part).__mro__]}
@@ -165,3 +163,11 @@ def _declarations(part: Component) -> dict[str, Any]:
                     # Some, such as `independent_rounds`, count only where the class itself states them.
                     declared[name] = value, name in vars(type(part))
     return declared
+
+
+def _calls_out(equation: Any) -> bool:
+    return "callback" in equation.params or equation.primitive.name in ("ffi_call", "debug_print")
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]

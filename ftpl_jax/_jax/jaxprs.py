@@ -93,9 +93,10 @@ def evaluate(equation: Any, operands: Sequence[Any], **changed: Any) -> list[Arr
 
 
 def without_copies(program: Any) -> tuple[Any, list[int]]:
-    """`program` less the results that are an argument or an earlier result, which XLA would copy.
+    """Drop the results that repeat an argument or an earlier result, since XLA would copy them.
 
-    Also each former result's place among the arguments followed by the results that are left.
+    Returns the smaller program and, for each original result, its index in the list of the arguments
+    followed by the remaining results.
     """
     arguments = program.jaxpr.invars
     results = program.jaxpr.outvars

@@ -72,7 +72,7 @@ def _with_stand_ins(program: Any) -> Any:
 
 
 def _computed_once(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """XLA recomputes what it thinks cheap for every coordinate of a gradient, but it stores a quotient."""
+    """Divide the result by 1, so that XLA stores it and does not recompute it for each coordinate."""
     return jax.jit(lambda x: function(x) / (1 + 0 * x))
 
 

@@ -39,7 +39,7 @@ def possible_faults(function: Callable[..., PyTree], *arguments: PyTree) -> set[
 
 
 def spoiled(fault: int | Array, function: Callable[..., PyTree], *arguments: PyTree) -> tuple[PyTree, Array]:
-    """The result with other numbers wherever `fault` occurs, and whether it did. Fault 0 never occurs."""
+    """Run `function` with other numbers wherever `fault` occurs. Also returns whether it did occur."""
     program, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
     occurred = [jnp.array(False)]
 

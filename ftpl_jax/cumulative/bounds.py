@@ -21,7 +21,7 @@ _BLOCK = 16
 
 @jit
 def ranges_over_boxes(terms: Terms, low: Points, centre: Points, high: Points) -> Ranges:
-    """Boxes and their centres are columns. On a simplex, the bounds hold for a box's part in it."""
+    """Bound the sum over each box from `low` to `high`. On a simplex, only over the box's part inside it."""
     block = min(_BLOCK, terms.longest_block)
     on_simplex = isinstance(terms.loss.domain, Simplex)
 

@@ -1,4 +1,4 @@
-"""Keeps seeds and starts together on the last axis, whoever calls `vmap`."""
+"""A batching rule that merges the axis of seeds into the last axis, which holds the points."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""What an oracle needs from the function that it minimises."""
+"""What oracles minimise: the `Objective` protocol, the `Past`, and a past with an extra term."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -18,18 +18,29 @@ Wanted = Literal["values", "gradients", "both"]
 
 
 class Ranges(NamedTuple):
-    """Two lower bounds on a function over each box: `least`, and `base + <slopes, x - centre>`."""
+    """Two lower bounds on a function over each of n boxes: `least`, and `base + <slopes, x - centre>`.
+
+    Attributes:
+        least: A constant lower bound.
+        base: The linear bound's value at the box's centre.
+        slopes: An interval for each of the linear bound's slopes, `[dim, n]`.
+        rounding: The width of the enclosure of the value at the centre. No bracket can be narrower.
+    """
 
     least: Values
     base: Values
     slopes: Interval
-    rounding: Values  # how wide the range at the centre alone is: no bracket can be narrower
+    rounding: Values
 
 
 class Objective(Component, ABC):
     """A function on a domain, such as a cumulative loss: what an oracle is given to minimise.
 
-    `objective(x)` is its value at one action. Batches of points are the columns of a `[dim, n]` array.
+    `objective(x)` is its value at one action. `evaluate` is much faster for many points, which it takes as
+    the columns of a `[dim, n]` array, and `candidates` offers starts for a search.
+
+    A subclass defines `domain`, `evaluate` and `candidates`. For `BranchAndBound` to prove a bound, it also
+    needs `ranges`, or `weight` if a constant is stated.
 
     Attributes:
         rounds: How many rounds' losses it sums.
@@ -48,7 +59,10 @@ class Objective(Component, ABC):
 
     @property
     def weight(self) -> Scalar:
-        """How many times one round's Lipschitz constant it has at most. May raise `NoRuleError`."""
+        """The total weight of its terms. Its Lipschitz constant is at most this times one round's.
+
+        Raises `NoRuleError` if it is not a weighted sum of rounds' losses.
+        """
         raise NoRuleError("a guess or regulariser")
 
     def ranges(self, low: Points, centres: Points, high: Points) -> Ranges:
@@ -75,7 +89,11 @@ class Objective(Component, ABC):
 class Past(Objective):
     """The sum of the losses so far, F_{t-1}: the `past` that a learner's `act` is given.
 
-    It is immutable. Each method below gives a new one, and the run adds each round itself.
+    It is an `Objective`, so `past(x)` is its value at an action, and an oracle can minimise it.
+    `past.rounds` is the number of rounds played. It never holds the loss of the round being played.
+
+    It is immutable: `plus`, `scaled` and `add` each return a new one. A run adds each round itself, so a
+    learner calls them only to change what it follows, for instance to add a guess of the coming loss.
     """
 
     @abstractmethod

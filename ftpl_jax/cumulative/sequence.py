@@ -55,7 +55,7 @@ class SharedSequence:
         return History.empty(self.setting, candidates=2, extra_terms=extra_terms)
 
     def past_points(self, first: int, end: int, count: int, rng: np.random.Generator) -> HostPoints:
-        """Up to `count` of `points` from rounds `first` to `end`. A narrow well is often at one."""
+        """Up to `count` of `points`, from rounds `first` to `end`. Narrow wells often lie at these."""
         points = self.points[:, first:end]
         return (
             points
@@ -88,7 +88,10 @@ class SharedSequence:
 def prefix_sums(
     terms: Float[np.ndarray, "block n"], block: Int[np.ndarray, " block"], marks: Int[np.ndarray, " marks"]
 ) -> Float[np.ndarray, "marks n"]:
-    """What the rows of a block of consecutive rounds add to the sums over the first `marks` rounds."""
+    """For each mark m, the sum of the rows of `terms` that belong to the first m rounds.
+
+    `block` holds the consecutive round numbers of those rows.
+    """
     running = np.pad(terms, ((1, 0), (0, 0))).cumsum(0, dtype=float)
     return running[np.clip(marks - block[0], 0, len(block))]
 
@@ -104,6 +107,7 @@ def extended(past: Past, sequence: PyTree, end: IntScalar) -> Past:
 
 
 def _size_class(rounds: int, row_bytes: int) -> int:
+    """The padded length: a power of 2, so that similar horizons share programs, if memory allows."""
     least = min(_LEAST_ROOM, _FREE_BYTES // max(row_bytes, 1))
     room = 1 << (max(rounds, least) - 1).bit_length()
     return room if room * row_bytes <= _MOST_PADDED_BYTES else rounds

@@ -87,7 +87,10 @@ def one_round(loss: Loss, points: Points, z: PyTree) -> Values:
 
 
 def _only(wanted: Wanted, function: Callable[[Array], tuple[Array, Array]], points: Array) -> Sums:
-    """Of `function`'s second result and its first's gradient, what is wanted, and zeros for the rest."""
+    """The values and gradients, with zeros in place of what is not wanted.
+
+    `function` returns a scalar to differentiate, and the values to report.
+    """
     if wanted == "values":
         return function(points)[1], jnp.zeros_like(points)
     gradients, values = jax.grad(function, has_aux=True)(points)

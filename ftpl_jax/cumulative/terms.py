@@ -51,7 +51,7 @@ class Terms(Component):
 
     @property
     def mass(self) -> Scalar:
-        """The sum of the weights' sizes."""
+        """The sum of the weights' absolute values."""
         return jnp.abs(self.weights).sum()
 
     def conformed(self, z: PyTree) -> PyTree:

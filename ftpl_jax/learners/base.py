@@ -1,4 +1,4 @@
-"""The protocol that learners follow, and how one learner stands around another."""
+"""The protocol that learners follow, and wrappers, which hold another learner."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -20,10 +20,15 @@ _BESIDE_PLAY = {"checked", "describe", "needs_lipschitz", "regret_bounds", "repl
 
 
 class Learner(Component, ABC):
-    """Pure functions for one seed. A run scans them over rounds and maps them over seeds.
+    """An online learner, written as pure functions for one seed.
 
-    Only `act` must be defined. A learner whose fields hold other learners needs what they need. If it holds
-    just one, it is a wrapper: it also has that one's settings, default oracle, audit and bounds.
+    A run calls `init` once. In each round it calls `act`, reveals the loss, and calls `observe`, which by
+    default calls `update`. It compiles these, scans them over rounds and maps them over seeds, so the state
+    must be a pytree of arrays whose shapes do not change. Declare settings as dataclass fields.
+
+    Only `act` must be defined. A learner whose fields hold other learners inherits their needs, such as a
+    Lipschitz constant. If it holds just one, it is a wrapper, and also takes that one's settings, default
+    oracle, audit and bounds.
     """
 
     _analysis: ClassVar[str | None] = None
@@ -34,14 +39,26 @@ class Learner(Component, ABC):
 
     @abstractmethod
     def act(self, state: Any, past: Past, key: Key) -> tuple[PyTree, PyTree]:
-        """This round's action, and anything worth reporting about it: its `info`."""
+        """Choose this round's action.
+
+        Args:
+            state: What `init` returned, or the last `observe`.
+            past: The sum of the losses of all earlier rounds.
+            key: A fresh key for this round.
+
+        Returns:
+            The action, and its `info`: any pytree worth reporting about it, or None.
+        """
 
     def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> PyTree:
         """The state after seeing this round's loss."""
         return state
 
     def observe(self, state: Any, action: PyTree, info: PyTree, feedback: RoundLoss, key: Key) -> PyTree:
-        """What a run calls after `act`. It is `update`, unless you define it to keep `info` or to draw."""
+        """The state after this round's `feedback`. A run calls it after `act`.
+
+        By default it calls `update`. Define it in place of `update` if learning needs `info` or a random key.
+        """
         return self.update(state, action, feedback)
 
     @property
@@ -152,7 +169,10 @@ def changes_play(learner: Learner) -> bool:
 
 
 def analysis_condition(learner: Learner) -> str:
-    """What the labels of the bounds of `analysed_as` must add, since no run can check it."""
+    """The caveat, such as ", if Shrunk changes no action", for the labels of a wrapped learner's bounds.
+
+    A wrapper inherits those bounds, and a run cannot check that it plays as the inner learner does.
+    """
     inner = _wrapped(learner)
     if inner is None or "analysed_as" in overridden(learner):
         return ""

@@ -77,11 +77,13 @@ def stepped(
 
 
 def _resampled(energy: Energy, choices: Points, log_proposed: Values, key: Key) -> Column:
+    """Draw one of `choices`, each weighted by its target density over its proposal density."""
     surprise = finite_or_worst(energy.evaluate(choices, "values")[0] + log_proposed)
     return choices[:, jax.random.categorical(key, surprise.min() - surprise), None]
 
 
 def _slid(energy: Energy, lines: Lines, line: IntScalar, free: Column, key: Key) -> Column:
+    """Resample one coordinate, among its current value and proposals from that line's histogram."""
     axis = lines.axes[line]
     place_key, choice_key = jax.random.split(key)
     places = jnp.append(free[axis], lines.sample(line, place_key, _LINE_PROPOSALS))
@@ -90,6 +92,7 @@ def _slid(energy: Energy, lines: Lines, line: IntScalar, free: Column, key: Key)
 
 
 def _jumped(energy: Energy, basins: Basins, free: Column, key: Key) -> Column:
+    """Resample the whole point, among itself and proposals that are uniform or near a basin."""
     chart = energy.chart
     kind_key, uniform_key, basin_key, choice_key = jax.random.split(key, 4)
     fresh = jnp.where(
@@ -106,6 +109,7 @@ def _jumped(energy: Energy, basins: Basins, free: Column, key: Key) -> Column:
 
 
 def _glided(energy: Energy, basins: Basins, free: Column, key: Key) -> Column:
+    """One move of Hamiltonian Monte Carlo: leapfrog steps, and then a Metropolis test."""
     basin_key, step_key, push_key, accept_key = jax.random.split(key, 4)
     # Steps that depended on the current point would not keep the density.
     widths = basins.widths[:, jax.random.categorical(basin_key, basins.log_shares), None]

@@ -22,10 +22,12 @@ class Chart(Component, ABC):
     domain: Domain
 
     @abstractmethod
-    def points(self, free: Float[Array, "free n"]) -> Points: ...
+    def points(self, free: Float[Array, "free n"]) -> Points:
+        """The points of the domain that these free coordinates stand for."""
 
     @abstractmethod
-    def free(self, points: Points) -> Float[Array, "free n"]: ...
+    def free(self, points: Points) -> Float[Array, "free n"]:
+        """The inverse of `points`. A simplex has one free coordinate fewer than `dim`."""
 
     @abstractmethod
     def log_uniform(self, free: Float[Array, "free n"]) -> Values:

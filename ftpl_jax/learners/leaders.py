@@ -28,9 +28,10 @@ class LeaderInfo(NamedTuple):
 
 
 class Leader(Learner):
-    """A learner that plays what its oracle finds, and whose `act` reports a `LeaderInfo`.
+    """A learner that plays what its oracle finds.
 
-    A run chooses the effort of its default oracle, and audits it by calling `act` again with a stronger one.
+    A subclass's `act` calls `self.search`, and returns the action with a `LeaderInfo`. A run then chooses
+    the effort of the default oracle, and audits the oracle by calling `act` again with a stronger one.
 
     Args:
         oracle: The search for the minimum. With None, `simulate` chooses its effort.

@@ -1,6 +1,7 @@
-"""Hedge's density in free coordinates, and rough pictures of it from which a chain proposes its moves.
+"""Hedge's density in free coordinates, and approximations of it from which a chain proposes its moves.
 
-They do not depend on the key, so seeds that share a sequence share the work of making them.
+They do not depend on the key, so seeds that share a sequence share the work of making them. In this file,
+`dim` counts the free coordinates.
 """
 
 import math

@@ -34,7 +34,12 @@ class Minimum(NamedTuple):
 
 
 class Oracle(Component, ABC):
-    """An offline optimizer. It knows nothing of seeds, and is mapped over them."""
+    """An offline optimizer: it minimises `objective(x) - <sigma, x>` over the objective's domain.
+
+    Only `solve` must be defined. Write it for one sigma with `jax.numpy`; a run compiles it and maps it over
+    seeds. It need not be exact: a run's audit compares it with a stronger search. Declare settings as
+    dataclass fields, with `static()` for those that decide a shape.
+    """
 
     @property
     def evaluations(self) -> int:
@@ -61,4 +66,13 @@ class Oracle(Component, ABC):
 
     @abstractmethod
     def solve(self, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
-        """Minimise `objective(x) - <sigma, x>` over its domain. `sigma` is a flat vector, or None for 0."""
+        """Minimise `objective(x) - <sigma, x>` over `objective.domain`.
+
+        Args:
+            objective: The function to minimise, usually the cumulative loss.
+            sigma: The perturbation as a flat vector, or None for 0.
+            key: For any random choices that the search makes.
+
+        Returns:
+            The best action found, and its value with the linear term included.
+        """

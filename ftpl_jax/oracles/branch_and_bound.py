@@ -186,7 +186,10 @@ def claim_of(method: BranchAndBound, domain: Domain) -> Claim | None:
 
 
 def trusted_bound(domain: Domain, lower_bound: Any, value: Any) -> np.ndarray:
-    """On the host: a search's bound, kept below the value as it was scored afterwards."""
+    """A search's lower bound, capped at the value that its point was given afterwards. Runs on the host.
+
+    A NaN bound means that a stated constant or an exact oracle was contradicted, and raises `ValueError`.
+    """
     if (np.isnan(lower_bound) & np.isfinite(value)).any():
         if domain.exact_oracle is not None:
             raise ValueError(
@@ -197,13 +200,25 @@ def trusted_bound(domain: Domain, lower_bound: Any, value: Any) -> np.ndarray:
 
 
 def rounding_near(best: Any, values: Any, roundings: Any) -> Any:
-    """What the roundings at boxes' centres say of the rounding at the value `best`, in JAX or in NumPy.
+    """Scale the rounding errors at the boxes' centres down to a value of the size of `best`.
 
-    The centre of a vast box has a vast value, whose rounding is no reason to stop splitting it.
+    The centre of a vast box has a vast value, whose rounding is no reason to stop splitting the box.
+    The arrays may be JAX's or NumPy's.
     """
     xp = values.__array_namespace__()
     times_larger = xp.abs(values) / xp.maximum(abs(best), 1)
     return xp.nan_to_num(roundings, posinf=0) / xp.maximum(times_larger, 1)
+
+
+def halved(boxes: Boxes, widths: Any) -> Boxes:
+    """Each box cut in two across its relatively longest side, in JAX or in NumPy."""
+    low, high, bounds = boxes
+    xp = boxes.low.__array_namespace__()
+    cut = xp.arange(len(low))[:, None] == ((high - low) / widths).argmax(0)
+    middle = (low + high) / 2
+    lower = Boxes(low, xp.where(cut, middle, high), bounds)
+    upper = Boxes(xp.where(cut, middle, low), high, bounds)
+    return jax.tree.map(lambda *halves: xp.hstack(halves), lower, upper)
 
 
 def _cut(domain: Domain, low: Points, high: Points) -> simplex.Cut:
@@ -250,14 +265,3 @@ def _least_sum(first: Values, terms: Interval) -> Values:
     """A lower bound on `first` plus the sum down each column."""
     parts = jnp.vstack([first, terms.low])
     return arithmetic.outward(parts, parts, ulps=len(parts)).low.sum(0)
-
-
-def halved(boxes: Boxes, widths: Any) -> Boxes:
-    """Each box cut in two across its relatively longest side, in JAX or in NumPy."""
-    low, high, bounds = boxes
-    xp = boxes.low.__array_namespace__()
-    cut = xp.arange(len(low))[:, None] == ((high - low) / widths).argmax(0)
-    middle = (low + high) / 2
-    lower = Boxes(low, xp.where(cut, middle, high), bounds)
-    upper = Boxes(xp.where(cut, middle, low), high, bounds)
-    return jax.tree.map(lambda *halves: xp.hstack(halves), lower, upper)

@@ -97,7 +97,8 @@ class WatchedRule(StepRule):
     """A rule that sees values too. Each start stops when it has settled and keeps the best point it saw."""
 
     @abstractmethod
-    def init(self, tilted: Tilted, starts: Points) -> PyTree: ...
+    def init(self, tilted: Tilted, starts: Points) -> PyTree:
+        """The rule's state before the starts are evaluated."""
 
     @abstractmethod
     def advance(self, tilted: Tilted, state: Any, probe: Probe) -> tuple[PyTree, Points, Bool[Array, " n"]]:
@@ -148,17 +149,8 @@ def descend(
     return _descend((rule, objective, jnp.asarray(steps)), (sigmas, starts))
 
 
-@columnwise
-def _descend(
-    shared: tuple[StepRule, Objective, IntScalar], columns: tuple[Points, Points]
-) -> tuple[Points, Values]:
-    rule, objective, steps = shared
-    sigmas, starts = columns
-    return rule.descend(Tilted(objective, sigmas), starts, steps)
-
-
 def finite_or_worst(values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """`argmin` would pick a NaN."""
+    """Replace NaN by infinity, since `argmin` would pick a NaN."""
     return jnp.where(jnp.isnan(values), jnp.inf, values)
 
 
@@ -173,4 +165,14 @@ def rounding(values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 
 
 def where(condition: Array, chosen: PyTree, otherwise: PyTree) -> PyTree:
+    """`jnp.where` on each pair of leaves of two pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
+
+
+@columnwise
+def _descend(
+    shared: tuple[StepRule, Objective, IntScalar], columns: tuple[Points, Points]
+) -> tuple[Points, Values]:
+    rule, objective, steps = shared
+    sigmas, starts = columns
+    return rule.descend(Tilted(objective, sigmas), starts, steps)

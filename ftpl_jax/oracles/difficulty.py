@@ -1,4 +1,8 @@
-"""Which oracle the scanned round step uses when given none, and which one checks it."""
+"""Chooses oracles from what is known of a problem before play.
+
+`Difficulty` gives the default oracle of the scanned round step, and the stronger one that audits an oracle.
+`oracle_fingerprint` identifies the user's own search code, so that a change in it is noticed.
+"""
 
 from typing import NamedTuple
 
@@ -53,7 +57,7 @@ class Difficulty(NamedTuple):
         return self.domain.dim <= FEW_DIMENSIONS and not self.domain.is_solved_exactly
 
     def oracle(self, effort: int = 0) -> Oracle:
-        """Each level of effort costs about five times the last."""
+        """The default oracle. Each level of effort costs about five times as much as the one before."""
         if self.domain.is_solved_exactly:
             return Exact()
         if not self.is_dense:
@@ -67,7 +71,11 @@ class Difficulty(NamedTuple):
         )
 
     def stronger_than(self, oracle: Oracle) -> Oracle:
-        """An exact search, or the one that `oracle` names, or one with several times its starts."""
+        """The search that audits `oracle`.
+
+        It is exact if the domain allows. Otherwise it is the one that `oracle` names, or else one with
+        several times as many starts.
+        """
         if self.domain.is_solved_exactly:
             return Exact()
         if (named := oracle.stronger()) is not None:
@@ -90,7 +98,10 @@ class Difficulty(NamedTuple):
 
 
 def stronger_multistart(oracle: Oracle) -> MultiStart:
-    """At least 16 times the plain `MultiStart`'s starts, 4 times `oracle`'s, and twice its steps."""
+    """A search with at least 4 times the starts of `oracle`, and twice its steps.
+
+    It has at least 16 times the starts of the default `MultiStart`.
+    """
     plain = MultiStart()
     known = oracle if isinstance(oracle, MultiStart) else plain
     passes = max(16, ceil_div(4 * known.starts * known.passes, plain.starts))
@@ -100,7 +111,10 @@ def stronger_multistart(oracle: Oracle) -> MultiStart:
 
 
 def oracle_fingerprint(problem: Problem, oracle: Oracle | None) -> str:
-    """Of its search and the domain's exact one on this problem, or "" if both are the package's own."""
+    """A fingerprint of what `oracle` and the domain's `exact_oracle` compute on this problem.
+
+    It is "" if the domain has no such oracle and `oracle` holds none of the user's code.
+    """
     if not fingerprints.holds_code(oracle) and problem.domain.exact_oracle is None:
         return ""
     return traced("the oracle", "one round", _searches, problem, oracle, jax.random.key(0))[0].fingerprint

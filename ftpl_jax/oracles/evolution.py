@@ -27,7 +27,7 @@ NARROW = 0.05  # and of one that refines a good point
 
 
 def generations(dim: int) -> int:
-    """How many it takes a wide cloud to settle."""
+    """The number of generations that a wide cloud needs to settle."""
     return 60 + 15 * dim
 
 
@@ -41,9 +41,10 @@ def evolved(
     clouds: ArrayLike,
     key: Key,
 ) -> Best:
-    """The vector `best` and its value, or the better that some clouds of `count` generations find.
+    """Try to improve on the point `best` with `clouds` clouds of `count` generations each.
 
-    A cloud that reaches the domain's edge tends to stay there, so every other starts small, near the middle.
+    A cloud that meets the domain's edge tends to stay there, so every second one starts small and near the
+    middle.
     """
     middle = objective.domain.middle
 

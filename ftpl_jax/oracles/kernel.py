@@ -31,7 +31,7 @@ _MOST_ENTRIES = 2**20  # of the points in one call
 
 
 def tiling(dim: int, width: int | None = None) -> tuple[int, int]:
-    """The columns in a tile and in a call. `width` asks for other tiles than those that suit the device."""
+    """The number of columns in one tile, and in one call. `width` overrides the device's usual tile."""
     on_cpu = jax.default_backend() == "cpu"
     most = 1 << (max(_MOST_ENTRIES // dim, 1).bit_length() - 1)  # rounded down to a power of 2
     width = min(width or (_CPU_TILE if on_cpu else _ACCELERATOR_TILE), most)

@@ -1,4 +1,4 @@
-"""The least value of one objective, by as wide a search as the kernel can make of it."""
+"""A thorough search for the minimum of one objective, with no perturbation, directed from the host."""
 
 import numpy as np
 

@@ -154,7 +154,7 @@ class MultiStart(Oracle):
         plain = most_promising(domain, *cell_winners(pool, values, None, cells), self.starts)
         if sigma is None:
             return plain
-        # From a basin's faint outskirts sigma pulls a descent away, so unperturbed go down without it.
+        # Far from a basin's bottom sigma can pull a descent away, so these descents run without it.
         # They do not depend on sigma: seeds that share a sequence share this work.
         unperturbed, depths = descend(rule, objective, None, plain, self.steps)
         depths -= jnp.matmul(sigma, unperturbed, precision="highest")

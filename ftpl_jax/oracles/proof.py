@@ -1,4 +1,8 @@
-"""Branch and bound from the host, which has room for every undecided box and compiles only their bounds."""
+"""Proves lower bounds by branch and bound, directed from the host.
+
+`affordable_proof` decides whether a proof can be tried, and by what means. `Prover` carries it out. It keeps
+every undecided box in NumPy, so that only the bounding of a batch of boxes is compiled.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -22,14 +26,14 @@ from ftpl_jax.oracles.kernel import Tiled
 from ftpl_jax.oracles.secants import fails_for_sum, survey_rounds
 from ftpl_jax.problems.domains import Domain
 
-_MOST_TILES = 8  # of boxes in one step
-_SHARED_TILES = 2  # in one job
-_ROUNDINGS = 1.5  # a box is settled within so many times the rounding at its centre
+_MOST_TILES = 8  # tiles of boxes that one step bounds
+_SHARED_TILES = 2  # tiles in one job, when a step is shared among the cores
+_ROUNDINGS = 1.5  # a box is settled if its bound is within so many roundings of the best value
+# Limits on a proof: the most dimensions, and the most boxes times rounds.
+_ONCE = (4, 2**27)  # when one proof serves all seeds
+_PER_SEED = (1, 2**18)  # when each seed needs its own
 
 Spread = Callable[[Sequence[Callable[[Any], np.ndarray]]], Iterable[np.ndarray]]  # runs jobs on all cores
-# The most dimensions, and the most boxes times rounds, for one proof and for a proof in every seed.
-_ONCE = (4, 2**27)
-_PER_SEED = (1, 2**18)
 
 
 class Prover:
@@ -114,23 +118,13 @@ class Prover:
         return np.hstack(list(self._spread([partial(bounded, part) for part in parts])))
 
 
-@jit
-@brief
-def _corners(domain: Domain) -> Float[Array, "2 dim"]:
-    return jnp.stack(domain.bounds)
-
-
-@brief
-def _bounded(
-    method: BranchAndBound, objective: Objective, sigma: Vector, columns: Float[Array, "2*dim+1 n"]
-) -> Float[Array, "dim+3 n"]:
-    low, high = jnp.split(columns[:-1], 2)
-    boxes, probe, rounding = method.bounded(tilt(objective, sigma), Boxes(low, high, columns[-1]))
-    return jnp.vstack([probe.points, probe.values, boxes.bounds, rounding])
-
-
 class Proof(NamedTuple):
-    """The search that can prove a bound, if there is one, and how it does or why none can."""
+    """A plan for a proof.
+
+    Attributes:
+        prover: The search that can prove a bound, or None.
+        method: In words, how the bound is proved, or why it cannot be.
+    """
 
     prover: BranchAndBound | None
     method: str
@@ -184,6 +178,29 @@ def missing_rule(objective: Objective, prover: BranchAndBound) -> str | None:
 
 
 def unless_contradicted(lower_bound: Any) -> Any:
-    """Minus infinity for NaN: a constant stated for a rate must not end the run by failing a proof."""
+    """Replace a NaN bound, which means that a stated constant was contradicted, by minus infinity.
+
+    The user may have stated the constant only to set a rate, so a failed proof must not end the run.
+    """
     xp = jnp if isinstance(lower_bound, jax.Array) else np
     return xp.where(xp.isnan(lower_bound), -xp.inf, lower_bound)
+
+
+@jit
+@brief
+def _corners(domain: Domain) -> Float[Array, "2 dim"]:
+    return jnp.stack(domain.bounds)
+
+
+@brief
+def _bounded(
+    method: BranchAndBound, objective: Objective, sigma: Vector, columns: Float[Array, "2*dim+1 n"]
+) -> Float[Array, "dim+3 n"]:
+    """`method.bounded` on stacked rows, as `Tiled` needs.
+
+    It takes the low corners, the high corners and the inherited bounds. It returns a point in the domain for
+    each box, the value there, the new bound and the rounding.
+    """
+    low, high = jnp.split(columns[:-1], 2)
+    boxes, probe, rounding = method.bounded(tilt(objective, sigma), Boxes(low, high, columns[-1]))
+    return jnp.vstack([probe.points, probe.values, boxes.bounds, rounding])

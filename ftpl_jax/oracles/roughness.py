@@ -14,13 +14,13 @@ from ftpl_jax.cumulative.sequence import SharedSequence
 from ftpl_jax.problems.domains import Domain
 
 _NEAR = 1 / 16  # of the domain
-_ROUNDS = 64  # that are looked at
+_ROUNDS = 64  # how many rounds are sampled
 _CHORDS = 8
 _CHORD_POINTS = 256
 _OWN_CHORDS = 4  # through a round's own data, where a narrow well would be
-# A fourth difference, as a fraction of a round's range. A bell that is six points wide has this much.
-_SMOOTH = 2e-3
-_KINKED = 0.2  # and a tent that is twenty points wide has about this much
+# Thresholds on the fourth difference along a chord, as a fraction of a round's range.
+_SMOOTH = 2e-3  # that of a bell curve six points wide
+_KINKED = 0.2  # about that of a tent twenty points wide
 _ROUNDING = 256  # units in the last place that a fourth difference may owe to rounding
 
 
@@ -79,7 +79,7 @@ def largest_range(sequence: SharedSequence) -> float:
 
 @brief
 def _just_inside(domain: Domain, points: Any) -> Points:
-    """Not on the edge, where a loss may have a barrier."""
+    """Move the points that are outside the domain well into it, since a loss may be infinite on the edge."""
     nearest = domain.project(points)
     return jnp.where((nearest == points).all(0), points, (nearest + domain.middle[:, None]) / 2)
 

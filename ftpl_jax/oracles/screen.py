@@ -35,7 +35,7 @@ _MOST_WINDOW_ENTRIES = 2**20
 
 
 def pool_size(dim: int, rounds: int, rough: bool, effort: int = 0) -> int:
-    """How many points make a screen exhaustive for practical purposes, where any number can."""
+    """How many points a screen takes. In few dimensions, enough to be exhaustive for practical purposes."""
     size = _SMOOTH_POINTS.get(dim, _SPARSE_POINTS)
     if rough and dim <= FEW_DIMENSIONS:
         size = max(size, _ROUGH_POINTS[dim] >> (rounds // _LONG_HORIZON).bit_length())

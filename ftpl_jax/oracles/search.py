@@ -114,9 +114,10 @@ class Search:
         return np.stack(chosen, 1)
 
     def shortlist(self, candidates: Candidates, count: int) -> Candidates:
-        """Up to `count` candidates that some sigma like these may need, besides the best points.
+        """Up to `count` candidates that similar sigmas may need, besides the best points found.
 
-        Some lead basins that hold no best point and no other leader. The rest come closest to winning.
+        Some are the lowest points of basins that hold no best point. The rest are those that came closest to
+        winning for one of the sigmas.
         """
         if len(candidates.values) <= count:
             return candidates
@@ -262,7 +263,7 @@ class Search:
     def _keep_each(
         self, ends: Float[np.ndarray, "count dim draws"], values: Float[np.ndarray, "count draws"]
     ) -> Float[np.ndarray, "dim draws"] | None:
-        """Keep the best of `[count, dim, sigmas]` ends. Where several gain, gives their changes combined.
+        """Keep each draw's best end. If several ends improve on a draw, return their changes combined.
 
         Changes that each help alone often help together. Each coordinate takes its largest change.
         """
@@ -279,24 +280,31 @@ class Search:
         self.values = np.where(better, values, self.values)
 
     def _apart(self, rows: Float[np.ndarray, "dim m"], columns: HostPoints) -> Float[np.ndarray, "m n"]:
-        """Squared distances in units of the domain's widths, less what makes two points one."""
+        """Squared distances in units of the domain's widths, less `SAME_POINT`."""
         return np.matmul(*self._distance_factors(rows, columns))
 
     def _distance_factors(
         self, rows: Float[np.ndarray, "dim m"], columns: HostPoints
     ) -> tuple[Float[np.ndarray, "m dim+2"], Float[np.ndarray, "dim+2 n"]]:
+        """Two matrices whose product is `_apart(rows, columns)`."""
         rows, columns = ((points - self._kernel.middle) / self._kernel.widths for points in (rows, columns))
         left = _with_ones(np.concatenate([-2 * rows, np.sum(rows**2, 0, keepdims=True) - SAME_POINT]))
         return left.T, np.concatenate([_with_ones(columns), np.sum(columns**2, 0, keepdims=True)])
 
 
 def can_evolve(dim: int) -> bool:
-    """In fewer dimensions a pool covers the domain, and in more a cloud's shape costs too much."""
+    """Whether the evolution strategy is worth running.
+
+    In fewer dimensions a pool covers the domain, and in more the cloud's covariance costs too much.
+    """
     return FEW_DIMENSIONS < dim <= LARGEST_METRIC
 
 
 def flatness(squared_distances: Any, excess: Any) -> Any:
-    """In a known basin a value's excess grows as the distance squared. A flatter rise means another basin."""
+    """Squared distance from a known minimum, divided by the excess in value over it.
+
+    Within a basin the excess grows as the squared distance, so a large ratio suggests another basin.
+    """
     return squared_distances / (excess + np.finfo(excess.dtype).tiny ** 0.5)
 
 

@@ -43,7 +43,10 @@ class Claim(NamedTuple):
         return Claim(self.domain, lipschitz, smoothness)
 
     def fails_between(self, first: Probe, second: Probe, size: Scalar | float = 0.0) -> BoolScalar:
-        """Whether some pair of columns contradicts it. `size` is of other terms that the values once had."""
+        """Whether the claim is contradicted between any column of `first` and the same one of `second`.
+
+        `size` is the size of any terms that were subtracted from the values, whose rounding they still carry.
+        """
         step = second.points - first.points
         change = second.values - first.values
         steepest = jnp.maximum(jnp.abs(first.gradients).max(), jnp.abs(second.gradients).max())

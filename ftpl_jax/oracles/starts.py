@@ -11,7 +11,7 @@ from ftpl_jax.problems.domains import Domain
 
 
 def least_rows(table: Float[Array, "rows n"]) -> tuple[Int[Array, " n"], Values]:
-    """Each column's least entry's row, and that entry. Two minima are ten times faster than an argmin."""
+    """The argmin and the minimum of each column. Two calls of `min` are ten times faster than `argmin`."""
     least = table.min(0)
     return jnp.where(table == least, jnp.arange(len(table))[:, None], len(table) - 1).min(0), least
 
@@ -19,7 +19,10 @@ def least_rows(table: Float[Array, "rows n"]) -> tuple[Int[Array, " n"], Values]
 def cell_winners(
     points: Points, values: Values, sigma: Vector | None, cells: int
 ) -> tuple[Float[Array, "dim cells"], Float[Array, " cells"]]:
-    """The least `value - <sigma, point>` in each of at least `cells` runs of neighbouring columns."""
+    """Cut the columns into at least `cells` consecutive groups, and find the best point in each.
+
+    Returns those points, and their scores `value - <sigma, point>`.
+    """
     size = 1 << max((len(values) // cells).bit_length() - 1, 0)
     while len(values) % size:
         size //= 2
@@ -31,7 +34,7 @@ def cell_winners(
 
 
 def most_promising(domain: Domain, points: Points, values: Values, count: int) -> Float[Array, "dim count"]:
-    """`count` low points, preferring those with no lower one nearby, which lead separate basins."""
+    """`count` low points. Those with no lower point nearby are preferred, as they lie in separate basins."""
     scaled = (points - domain.middle[:, None]) / safe_widths(domain)
     norms = jnp.sum(scaled**2, 0)
     squared_distances = jnp.abs(

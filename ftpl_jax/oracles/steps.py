@@ -1,7 +1,8 @@
-"""Step rules that need no tuning.
+"""The step rules of a descent: `Spectral`, `VariableMetric`, the direct search `Pattern`, and `OptaxStep`.
 
-They measure moves as fractions of each coordinate's width, and take step lengths from the change in the
-gradient, so neither the scale of the loss nor that of the domain matters.
+The first three need no tuning. They measure moves as fractions of each coordinate's width and adapt their
+lengths as they go, so neither the scale of the loss nor that of the domain matters. `OptaxStep` takes the
+steps of the user's optimizer.
 """
 
 from functools import partial
@@ -21,50 +22,13 @@ from ftpl_jax.oracles.descent import Probe, Tilted, WatchedRule, rounding, safe_
 from ftpl_jax.problems.domains import Domain
 
 LARGEST_METRIC = 64  # above this dimension a dense metric costs more than it saves
-_FIRST_MOVE = 0.02
+_FIRST_MOVE = 0.02  # as a fraction of the domain's widths
 _LONGEST_MOVE = 1e6  # before projection: long enough to carry weakly pulled coordinates to their bounds
 _GROWTH = 4.0  # of the step, where the function shows no upward curvature
-_NEAR_ZERO = 64  # a point that is so many times smaller than the domain
-_DIRECTIONS = 1024
-_STRETCH = 2.0
-_SHRINK = 0.5
-
-
-class _Secant(NamedTuple):
-    """What a trial shows, in units of the domain's widths."""
-
-    move: Points
-    gradient_change: Points
-    curvature: Values  # <move, gradient_change>
-    retreat: Values  # the fraction of the move to try next, if it failed
-
-
-def _secant(widths: Column, base: Probe, trial: Probe) -> _Secant:
-    shift = trial.points - base.points
-    move = shift / widths
-    gradient_change = (trial.gradients - base.gradients) * widths
-    slope = jnp.sum(base.gradients * shift, 0)
-    parabola = -slope / (2 * (trial.values - base.values - slope))
-    retreat = jnp.where(parabola > 0.1, jnp.minimum(parabola, 0.5), 0.1)
-    return _Secant(move, gradient_change, jnp.sum(move * gradient_change, 0), retreat)
-
-
-def _unit_rate(slopes: Points) -> Values:
-    """The rate at which the steepest coordinate crosses the domain in one step."""
-    return 1 / jnp.maximum(jnp.abs(slopes).max(0), _LONGEST_MOVE * jnp.finfo(slopes.dtype).tiny)
-
-
-def _negligible(widths: Column, base: Probe, trials: Points, curved: Bool[Array, " n"]) -> Bool[Array, " n"]:
-    shift = trials - base.points
-    eps = jnp.finfo(shift.dtype).eps
-    # Near 0 numbers are finer than the domain's width suggests, and a vast domain may have its detail there.
-    scales = jnp.clip(_NEAR_ZERO * jnp.abs(base.points).max(0), eps * widths, widths)
-    tiny_move = (jnp.abs(shift) <= eps * scales).all(0)
-    return tiny_move | curved & (jnp.sum(jnp.abs(base.gradients * shift), 0) <= rounding(base.values))
-
-
-def _before_first_trial(starts: Points) -> Probe:
-    return Probe(starts, jnp.full(starts.shape[1], jnp.inf, starts.dtype), jnp.zeros_like(starts))
+_NEAR_ZERO = 64  # a point counts as near 0 if it is so many times smaller than the domain's width
+_DIRECTIONS = 1024  # in the fixed list that `Pattern` goes through
+_STRETCH = 2.0  # of its ellipsoid, along a move that succeeds
+_SHRINK = 0.5  # and along one that fails
 
 
 class _SpectralState(NamedTuple):
@@ -199,11 +163,6 @@ class Pattern(WatchedRule):
         )
 
 
-def _directions(dim: int) -> Float[np.ndarray, "directions dim"]:
-    draws = np.random.default_rng(0).standard_normal((_DIRECTIONS, dim))
-    return draws / np.linalg.norm(draws, axis=1, keepdims=True)
-
-
 def polishing_rule(domain: Domain) -> WatchedRule:
     return VariableMetric() if domain.dim <= LARGEST_METRIC else Spectral()
 
@@ -240,3 +199,46 @@ class OptaxStep(WatchedRule):
         )
         # A schedule may rest and then move again, so no step counts as negligible.
         return state, domain.project(trials), jnp.zeros(trials.shape[1], bool)
+
+
+class _Secant(NamedTuple):
+    """What a trial shows, in units of the domain's widths."""
+
+    move: Points
+    gradient_change: Points
+    curvature: Values  # <move, gradient_change>
+    retreat: Values  # the fraction of the move to try next, if it failed
+
+
+def _secant(widths: Column, base: Probe, trial: Probe) -> _Secant:
+    shift = trial.points - base.points
+    move = shift / widths
+    gradient_change = (trial.gradients - base.gradients) * widths
+    slope = jnp.sum(base.gradients * shift, 0)
+    parabola = -slope / (2 * (trial.values - base.values - slope))
+    retreat = jnp.where(parabola > 0.1, jnp.minimum(parabola, 0.5), 0.1)
+    return _Secant(move, gradient_change, jnp.sum(move * gradient_change, 0), retreat)
+
+
+def _unit_rate(slopes: Points) -> Values:
+    """The rate at which the steepest coordinate crosses the domain in one step."""
+    return 1 / jnp.maximum(jnp.abs(slopes).max(0), _LONGEST_MOVE * jnp.finfo(slopes.dtype).tiny)
+
+
+def _negligible(widths: Column, base: Probe, trials: Points, curved: Bool[Array, " n"]) -> Bool[Array, " n"]:
+    """Whether each step is too small to change its point, or to change its value by more than rounding."""
+    shift = trials - base.points
+    eps = jnp.finfo(shift.dtype).eps
+    # Near 0 numbers are finer than the domain's width suggests, and a vast domain may have its detail there.
+    scales = jnp.clip(_NEAR_ZERO * jnp.abs(base.points).max(0), eps * widths, widths)
+    tiny_move = (jnp.abs(shift) <= eps * scales).all(0)
+    return tiny_move | curved & (jnp.sum(jnp.abs(base.gradients * shift), 0) <= rounding(base.values))
+
+
+def _before_first_trial(starts: Points) -> Probe:
+    return Probe(starts, jnp.full(starts.shape[1], jnp.inf, starts.dtype), jnp.zeros_like(starts))
+
+
+def _directions(dim: int) -> Float[np.ndarray, "directions dim"]:
+    draws = np.random.default_rng(0).standard_normal((_DIRECTIONS, dim))
+    return draws / np.linalg.norm(draws, axis=1, keepdims=True)

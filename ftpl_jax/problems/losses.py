@@ -54,7 +54,8 @@ class OfAction:
 class Loss(Component):
     """`function(x, z)` or `function(x, z, context)`, for one action and one round.
 
-    Compiled code is found by a function's identity. `fingerprint`, being static, shows it a changed global.
+    Compiled code is looked up by the function's identity, which does not change when a global that it reads
+    does. `fingerprint` does change then, and since it is static, the code is compiled again.
     """
 
     function: Callable[..., Any] = static()
@@ -96,7 +97,10 @@ class Loss(Component):
 
 
 class RoundLoss(Component):
-    """One round's loss f_t, as a function of the action: `round_loss(x)`, which `jax.grad` can take.
+    """One round's loss f_t, as a function of the action. A learner's `update` is given one.
+
+    `round_loss(x)` is its value at one action, and `jax.grad(round_loss)(x)` its gradient there. Outside a
+    run, `problem.round_loss(z)` makes one.
 
     Attributes:
         loss: The problem's loss. `loss.domain` is the action set.
@@ -119,6 +123,6 @@ class RoundLoss(Component):
 
 
 def gradients_at(function: Callable[[PyTree], Scalar], domain: Domain, points: Points) -> Points:
-    """A function of the action's gradients at the columns of `points`, with 0 where they do not exist."""
+    """The gradients of a function of the action at the columns of `points`. Non-finite entries become 0."""
     gradients = jax.vmap(jax.grad(lambda vector: function(domain.unflatten(vector))), 1, 1)(points)
     return jnp.where(jnp.isfinite(gradients), gradients, 0)

@@ -153,7 +153,10 @@ class Problem(Component):
         return problem
 
     def _with_code(self, fingerprint: str) -> Self:
-        """For a run with more of the user's code. Every program takes the loss, and so is known by this."""
+        """Add the fingerprint of more of the user's code, such as an oracle's, to that of the loss.
+
+        Every compiled program takes the loss as an argument, so each then notices a change in that code.
+        """
         if not fingerprint:
             return self
         whole = fingerprints.joined(self.loss.fingerprint, fingerprint)
@@ -181,7 +184,7 @@ def _check_resolution(domain: Domain) -> None:
 
 
 def _geometry(domain: Domain, key: Key) -> PyTree:
-    """Calls all that a user's domain can define."""
+    """Call every method that a user's domain can define, so that one trace covers them all."""
     points = domain.sample(key, 2)
     results: list[PyTree] = [points, domain.middle, domain.widths, domain.l1_diameter, domain.reach]
     results += [domain.project(points), domain.listed_actions]

@@ -74,7 +74,10 @@ def _action(domain: Domain) -> PyTree:
 def _losses(
     adversary: Adversary, setting: Setting, fault: int | Array, *, faults: tuple[int, ...]
 ) -> tuple[Array, Array] | None:
-    """Each round's loss with `fault` spoiled and whether it occurred, or None if none of `faults` can."""
+    """Each round's loss with other numbers wherever `fault` occurs, and whether it occurred in that round.
+
+    Returns None if the program has no operation in which any of `faults` could occur.
+    """
     action = _action(setting.domain)
     key = jax.random.key(0)
     loss = partial(setting.loss, action)

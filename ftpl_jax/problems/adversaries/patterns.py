@@ -42,7 +42,7 @@ class _Pattern(Adversary):
 
 
 class Drifting(_Pattern):
-    """Data that moves at a steady pace from `start` to `end` in `duration` rounds, then back, and so on.
+    """Data that moves at a steady speed from `start` to `end` in `duration` rounds, then back, and so on.
 
     `noise` is the standard deviation of Gaussian noise added to each entry. All seeds meet one draw of it,
     unless `shared=False`.

@@ -27,8 +27,12 @@ if TYPE_CHECKING:
 class Domain(Component, ABC):
     """A compact set of actions.
 
-    Your own defines the geometry below, or extends `Box`, `Ball` or `Simplex`. It says what else it can
-    do with `listed_actions`, `exact_oracle` and `is_convex`.
+    The user's loss sees an action as an array or a pytree. The methods here see it as a flat vector of length
+    `dim`, and a batch of n actions as the columns of a `[dim, n]` array. `flatten` and `unflatten` convert.
+
+    To write your own, extend `Box`, `Ball` or `Simplex`, or subclass this class. Call `lay_out` in the
+    constructor, and define `middle`, `widths`, `project`, `from_cube`, `furthest` and `face` with
+    `jax.numpy`. Override `listed_actions`, `exact_oracle` and `is_convex` to say what else the set can do.
     """
 
     structure: Any = static()
@@ -139,10 +143,20 @@ class Domain(Component, ABC):
 
     @abstractmethod
     def face(self, points: Points, gradients: Points) -> Callable[[Points], Points]:
-        """The projection onto the moves that keep each point on the constraints that block its descent."""
+        """A function that projects moves, `[dim, n]`, onto the face of the set that each point lies on.
+
+        Only the constraints that block a step against the point's gradient count. For a point in the
+        interior, the function leaves the move as it is.
+        """
 
     def lay_out(self, dim: int | None = None, like: PyTree = None, **vectors: PyTree) -> None:
-        """For a constructor: settle the action's shape, and store each of `vectors` flat, as that field."""
+        """Set the structure and shapes of an action. Call it from a constructor.
+
+        Args:
+            dim: The number of coordinates, if nothing else gives the action's shape. Defaults to 1.
+            like: An example action. By default, the first of `vectors` that is not a single number.
+            **vectors: Numbers or pytrees shaped like an action. Each is stored flat, in the field so named.
+        """
         trees = {
             name: checks.numeric_arrays(name, checks.numbers_as_list(tree)) for name, tree in vectors.items()
         }

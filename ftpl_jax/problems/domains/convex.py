@@ -8,40 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree
-from ftpl_jax._core.shapes import Column, Points, Scalar, Vector
+from ftpl_jax._core.shapes import Points, Scalar, Vector
 from ftpl_jax.problems.domains.base import Domain
 
 _LEAKED_ULPS = 4
 _LEAST_ROUNDED = 2**-10  # smaller weights keep their digits
-
-
-def _unit_columns(vectors: Points) -> Points:
-    """Columns scaled to length 1, without overflow or underflow. Zero columns stay zero."""
-    largest = jnp.abs(vectors).max(0)
-    scaled = vectors / jnp.where(largest > 0, largest, 1)
-    return scaled / jnp.maximum(jnp.linalg.norm(scaled, axis=0), 1)
-
-
-def _rounded_inwards(low: Any, high: Any) -> Float[np.ndarray, "2 dim"]:
-    """The outermost float32 numbers between the bounds; where there is none, the nearest."""
-    with np.errstate(over="ignore"):  # a problem refuses such a box, unless it is run in float64
-        nearest = np.array([low, high], np.float32)
-    inside = np.where([nearest[0] < low, nearest[1] > high], np.nextafter(nearest, nearest[::-1]), nearest)
-    return np.where(inside[0] <= inside[1], inside, nearest)
-
-
-def _summing_to_one(weights: Points) -> Points:
-    """Multiples of the last place below 1 add up exactly. A search would gain from any sum above 1."""
-    step = jnp.finfo(weights.dtype).epsneg
-    is_large = weights >= _LEAST_ROUNDED
-    rounded = jnp.where(is_large, jnp.round(weights / step) * step, weights)
-    is_largest = is_large & (jnp.arange(len(weights))[:, None] == weights.argmax(0))
-    rounded += jnp.where(is_largest, 1 - rounded.sum(0), 0)
-    return weights + jax.lax.stop_gradient(rounded - weights)
 
 
 class Box(Domain):
@@ -76,7 +52,7 @@ class Box(Domain):
         return {"low": self.unflatten(self.low), "high": self.unflatten(self.high), "like": self.centre}
 
     @property
-    def _limits(self) -> tuple[Column, Column]:
+    def _limits(self) -> tuple[Float[ArrayLike, "dim 1"], Float[ArrayLike, "dim 1"]]:
         """The bounds as columns, in the precision in force."""
         low, high = self._single_limits if checks.float_type() == np.float32 else (self.low, self.high)
         return low[:, None], high[:, None]
@@ -221,3 +197,31 @@ class Simplex(Domain):
     def face(self, points: Points, gradients: Points) -> Callable[[Points], Points]:
         free = (points > 0) | (gradients < jnp.mean(gradients, 0, where=points > 0))
         return lambda moves: jnp.where(free, moves - jnp.mean(moves, 0, where=free), 0)
+
+
+def _unit_columns(vectors: Points) -> Points:
+    """Columns scaled to length 1, without overflow or underflow. Zero columns stay zero."""
+    largest = jnp.abs(vectors).max(0)
+    scaled = vectors / jnp.where(largest > 0, largest, 1)
+    return scaled / jnp.maximum(jnp.linalg.norm(scaled, axis=0), 1)
+
+
+def _rounded_inwards(low: Any, high: Any) -> Float[np.ndarray, "2 dim"]:
+    """The outermost float32 numbers between the bounds; where there is none, the nearest."""
+    with np.errstate(over="ignore"):  # a problem refuses such a box, unless it is run in float64
+        nearest = np.array([low, high], np.float32)
+    inside = np.where([nearest[0] < low, nearest[1] > high], np.nextafter(nearest, nearest[::-1]), nearest)
+    return np.where(inside[0] <= inside[1], inside, nearest)
+
+
+def _summing_to_one(weights: Points) -> Points:
+    """Round the weights so that each column sums to exactly 1. A search would exploit any sum above 1.
+
+    They become multiples of the spacing of floats just below 1, and such numbers add up without error.
+    """
+    step = jnp.finfo(weights.dtype).epsneg
+    is_large = weights >= _LEAST_ROUNDED
+    rounded = jnp.where(is_large, jnp.round(weights / step) * step, weights)
+    is_largest = is_large & (jnp.arange(len(weights))[:, None] == weights.argmax(0))
+    rounded += jnp.where(is_largest, 1 - rounded.sum(0), 0)
+    return weights + jax.lax.stop_gradient(rounded - weights)
