@@ -127,4 +127,4 @@ def _best_of_cloud(
         return _Cloud(centre, shape / jnp.maximum(jnp.abs(shape).max(), 1), best)
 
     nothing = Best(start, jnp.full_like(start[0], jnp.inf))
-    return lax.fori_loop(0, count, generation, _Cloud(start, spread * identity, nothing)).best
+    return lax.fori_loop(0, count, generation, _Cloud(start, jnp.asarray(spread * identity), nothing)).best
