@@ -32,7 +32,8 @@ def positive(name: str, value: Any, or_zero: bool = False, most: float = np.inf)
     if np.ndim(value) != 0 or np.asarray(value).dtype.kind not in "fiu":
         raise TypeError(f"{name} must be one number, got {value!r}")
     if not (0 < value < np.inf or (or_zero and value == 0)):
-        raise ValueError(f"{name} must be positive{' or 0' * or_zero} and finite, got {value}")
+        allowed = "positive or 0" if or_zero else "positive"
+        raise ValueError(f"{name} must be {allowed} and finite, got {value}")
     if value > most:
         raise ValueError(f"{name} must be at most {most}, got {value}")
     return float(value)
@@ -47,7 +48,7 @@ def whole(name: str, value: Any, least: int = 1) -> int:
 
 
 def flags(part: Any, *names: str) -> None:
-    """Any string, "false" too, would count as true."""
+    """Refuse these fields unless they are booleans. Any string, even "false", would count as true."""
     for name in names:
         if not isinstance(value := getattr(part, name), bool | np.bool_):
             raise TypeError(f"{name} must be True or False, got {value!r}")
@@ -72,19 +73,22 @@ def numeric_arrays(name: str, tree: PyTree) -> PyTree:
 
 
 def numbers_as_list(tree: PyTree) -> PyTree:
-    """For arguments where a tuple of numbers means a vector, not a pytree of scalars."""
+    """Turn a tuple of numbers into a list, so that it is read as one vector and not as a pytree."""
     return list(tree) if type(tree) is tuple and all(map(np.isscalar, tree)) else tree
 
 
 def rows(name: str, tree: PyTree) -> PyTree:
-    """`numeric_arrays` whose leading axes have one length, which is not 0. A list is the sequence of rows."""
+    """Like `numeric_arrays`, for data whose arrays all have the same, non-zero number of rows.
+
+    A list is read as the sequence of rows.
+    """
     tree = numbers_as_list(tree)
     tree = numeric_arrays(name, numeric_array(name, tree) if isinstance(tree, list) else tree)
     lengths = {}
     for path, leaf in jax.tree.leaves_with_path(tree):
         place = name + jax.tree_util.keystr(path)
         if leaf.ndim == 0:
-            advice = "; what all rounds share goes in context" * (name == "data")
+            advice = "; what all rounds share goes in context" if name == "data" else ""
             raise ValueError(f"{place} is one number, where an array of rows is needed{advice}")
         lengths[place] = len(leaf)
     if len(set(lengths.values())) > 1:
@@ -113,7 +117,7 @@ def numeric_array(name: str, values: Any) -> np.ndarray:
     if unpacked.dtype.kind in "OSU":
         for index, entry in np.ndenumerate(np.array(np.array(values, object).tolist(), object)):
             if not isinstance(entry, numbers.Real | Decimal | np.bool_):
-                advice = f". {_BY_PARTS}" * isinstance(entry, dict)
+                advice = f". {_BY_PARTS}" if isinstance(entry, dict) else ""
                 raise TypeError(
                     f"{name} must hold real numbers, got {entry!r:.60}{_place(values, index)}{advice}"
                 )

@@ -1,4 +1,4 @@
-"""Well-spread points, in an order that keeps neighbours together."""
+"""Fixed sets of points in a domain: candidate starts for searches, probes of a loss, and regular grids."""
 
 from functools import lru_cache
 
@@ -6,9 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 from scipy.stats import qmc
 
 from ftpl_jax._core import checks
+from ftpl_jax._core.shapes import HostPoints, Points
 from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax.problems.domains import Domain
 
@@ -18,14 +20,50 @@ _HALVINGS = 16
 _MOST_POINTS = 2**24
 
 
-def spread_points(dim: int, count: int, scramble: int = 0) -> np.ndarray:
-    """Columns strictly inside the cube: `count` of them, a power of 2, or fewer in very many dimensions."""
+def spread_points(dim: int, count: int, scramble: int = 0) -> HostPoints:
+    """Scrambled Sobol points strictly inside the unit cube, ordered so that neighbours stay together.
+
+    There are `count` of them, which must be a power of 2, or fewer in very many dimensions.
+    """
     # A copy, since JAX remembers the precision that it first gave an array.
     return _spread_points(dim, count, scramble).astype(checks.float_type())
 
 
+@jit
+@brief
+def candidate_pool(domain: Domain, unit: ArrayLike) -> Points:
+    """Map points of the unit cube to starts for searches: the centre, inner points and points on the edge."""
+    middle = domain.middle[:, None]
+    inner = domain.from_cube(jnp.asarray(unit))
+    # Perturbed minima often lie on the edge: odd columns are spread over twice the volume and projected.
+    stretched = domain.project(middle + 2 ** (1 / domain.dim) * (inner - middle))
+    pool = jnp.where(jnp.arange(inner.shape[1]) % 2 == 1, stretched, inner)
+    return pool.at[:, :1].set(middle)  # the centre comes first so that it wins ties
+
+
+@jit
+@brief
+def nearest_points(domain: Domain, points: ArrayLike) -> Points:
+    """`domain.project` for columns from the host."""
+    return domain.project(jnp.asarray(points, float))
+
+
+@brief
+def probe_points(domain: Domain, count: int = _PROBES) -> Points:
+    """Fixed points spread evenly over the domain, as columns."""
+    return domain.from_cube(jnp.asarray(spread_points(domain.cube_dim, count)))
+
+
+def grid_points(axes: Float[Array, "dim side"]) -> Points:
+    """Every way to take one entry from each row, as columns."""
+    dim, side = axes.shape
+    if side**dim > _MOST_POINTS:
+        raise ValueError(f"a grid of {side}^{dim} points is too large; use fewer")
+    return jnp.stack(jnp.meshgrid(*axes, indexing="ij")).reshape(dim, -1)
+
+
 @lru_cache(maxsize=8)
-def _spread_points(dim: int, count: int, scramble: int) -> np.ndarray:
+def _spread_points(dim: int, count: int, scramble: int) -> HostPoints:
     while count * dim > _MOST_ENTRIES and count > 64:
         count //= 2
     if dim <= qmc.Sobol.MAXDIM:
@@ -39,36 +77,3 @@ def _spread_points(dim: int, count: int, scramble: int) -> np.ndarray:
         depth, axis = divmod(halving, dim)
         cells = cells << 1 | digits[axis] >> (_HALVINGS - 1 - depth) & 1
     return points[cells.argsort(kind="stable")].T.clip(1e-6, 1 - 1e-6)
-
-
-@jit
-@brief
-def candidate_pool(domain: Domain, unit: ArrayLike) -> Array:
-    """Starts for searches, from columns of the unit cube."""
-    middle = domain.middle[:, None]
-    inner = domain.from_cube(jnp.asarray(unit))
-    # Perturbed minima often lie on the edge: odd columns are spread over twice the volume and projected.
-    stretched = domain.project(middle + 2 ** (1 / domain.dim) * (inner - middle))
-    pool = jnp.where(jnp.arange(inner.shape[1]) % 2 == 1, stretched, inner)
-    return pool.at[:, :1].set(middle)  # the centre comes first so that it wins ties
-
-
-@jit
-@brief
-def nearest_points(domain: Domain, points: ArrayLike) -> Array:
-    """`domain.project` for columns from the host."""
-    return domain.project(jnp.asarray(points, float))
-
-
-@brief
-def probe_points(domain: Domain, count: int = _PROBES) -> Array:
-    """Fixed points spread evenly over the domain, as columns."""
-    return domain.from_cube(jnp.asarray(spread_points(domain.cube_dim, count)))
-
-
-def grid_points(axes: Array) -> Array:
-    """Every way to take one entry from each row, as columns."""
-    dim, side = axes.shape
-    if side**dim > _MOST_POINTS:
-        raise ValueError(f"a grid of {side}^{dim} points is too large; use fewer")
-    return jnp.stack(jnp.meshgrid(*axes, indexing="ij")).reshape(dim, -1)

@@ -12,9 +12,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float
 
 from ftpl_jax._core.compensated import RunningSum
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.integers import ceil_div
+from ftpl_jax._core.shapes import Points, Scalar, Values, Vector
 from ftpl_jax._jax import programs
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative.objective import Wanted
@@ -22,11 +25,12 @@ from ftpl_jax.cumulative.terms import Terms
 from ftpl_jax.problems.losses import Loss
 
 _PLAIN_ROUNDS = 1024  # how many rounds are summed plainly between compensated additions
-_CPU_ARRAY, _ACCELERATOR_ARRAY = 2**22, 2**27  # elements in one intermediate array
+_CPU_ARRAY = 2**22  # the most elements in one intermediate array on a CPU
+_ACCELERATOR_ARRAY = 2**27  # and on an accelerator
 _LARGE_ARRAY = 1024  # elements in one term's array, which then fills the vector units alone
 _MANY_POINTS = 64  # enough to fill the vector units without help from the axis of rounds
 
-Sums = tuple[Array, Array]
+Sums = tuple[Array, Array]  # values and gradients, at one point or at each of several
 
 
 class _Term(NamedTuple):
@@ -38,7 +42,7 @@ class _Term(NamedTuple):
 
 
 @partial(jit, static=("wanted", "own_data"))  # traced once, however often vmap revisits it
-def weighted_sum(terms: Terms, points: Array, *, wanted: Wanted, own_data: bool = False) -> Sums:
+def weighted_sum(terms: Terms, points: Points, *, wanted: Wanted, own_data: bool = False) -> Sums:
     """Values and gradients at the columns of `points`. `own_data` says that `vmap` maps the data too."""
     term = _prepare(terms.loss, points[:, 0], terms.latest, wanted)
     dim, count = points.shape
@@ -47,7 +51,9 @@ def weighted_sum(terms: Terms, points: Array, *, wanted: Wanted, own_data: bool 
     many_points = on_cpu and not own_data and count >= _MANY_POINTS
 
     def arranged(arrange: Callable[[_Term, Terms, int, Array], Sums], block: int) -> Sums:
-        block = min(block, terms.longest_block, terms.room if not on_cpu else block)
+        block = min(block, terms.longest_block)
+        if not on_cpu:
+            block = min(block, terms.room)
         tile = _array_limit() // (block * traits.largest_array)
         if on_cpu:
             tile = min(tile, 2048 if dim <= 4 else 512)  # stay in the fastest caches
@@ -72,7 +78,7 @@ def weighted_sum(terms: Terms, points: Array, *, wanted: Wanted, own_data: bool 
     return lax.cond(jnp.isfinite(sums[1]).all(), lambda: sums, term_by_term) if traits.singular else sums
 
 
-def one_round(loss: Loss, points: Array, z: PyTree) -> Array:
+def one_round(loss: Loss, points: Points, z: PyTree) -> Values:
     """One round's loss at the columns of `points`, exactly as the user wrote it."""
     size = programs.traits(jax.make_jaxpr(loss.at_vector)(points[:, 0], z)).largest_array
     return _in_tiles(
@@ -81,16 +87,23 @@ def one_round(loss: Loss, points: Array, z: PyTree) -> Array:
 
 
 def _only(wanted: Wanted, function: Callable[[Array], tuple[Array, Array]], points: Array) -> Sums:
-    """Of `function`'s second result and its first's gradient, what is wanted, and zeros for the rest."""
+    """The values and gradients, with zeros in place of what is not wanted.
+
+    `function` returns a scalar to differentiate, and the values to report.
+    """
     if wanted == "values":
         return function(points)[1], jnp.zeros_like(points)
     gradients, values = jax.grad(function, has_aux=True)(points)
     return values if wanted == "both" else jnp.zeros_like(values), gradients
 
 
-def _prepare(loss: Loss, point: Array, z: PyTree, wanted: Wanted) -> _Term:
+def _prepare(loss: Loss, point: Vector, z: PyTree, wanted: Wanted) -> _Term:
     def weighted(point: Array, z: PyTree, weight: Array) -> Sums:
-        return _only(wanted, lambda x: (value := weight * loss.at_vector(x, z), value), point)
+        def value_twice(x: Vector) -> tuple[Scalar, Scalar]:
+            value = weight * loss.at_vector(x, z)
+            return value, value
+
+        return _only(wanted, value_twice, point)
 
     traits = programs.traits(jax.make_jaxpr(weighted)(point, z, point[0]))
     tuned = programs.tuned(weighted, point, z, point[0])
@@ -105,7 +118,7 @@ def _prepare(loss: Loss, point: Array, z: PyTree, wanted: Wanted) -> _Term:
     return _Term(function, wanted, traits)
 
 
-def _point_by_round(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
+def _point_by_round(term: _Term, terms: Terms, block: int, points: Points) -> Sums:
     """Vectorised over points, with a few rounds unrolled: best when many points share the data."""
 
     def at_points(z: PyTree, weight: Array) -> Sums:
@@ -122,7 +135,7 @@ def _point_by_round(term: _Term, terms: Terms, block: int, points: Array) -> Sum
     return over_blocks(block_sum, terms, block, points.shape[1:], points.shape)
 
 
-def _across_rounds(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
+def _across_rounds(term: _Term, terms: Terms, block: int, points: Points) -> Sums:
     """Vectorised over rounds, with a partial sum per place in the block: for few points per sequence."""
     at_rounds = jax.vmap(jax.vmap(term.function, -1, -1), (-2, -2, None), -2)
     repeated = _repeat(points, block, -1)
@@ -136,7 +149,7 @@ def _across_rounds(term: _Term, terms: Terms, block: int, points: Array) -> Sums
     return values.sum(-1), gradients.sum(-1)
 
 
-def _at_once(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
+def _at_once(term: _Term, terms: Terms, block: int, points: Points) -> Sums:
     """All points and rounds of a block side by side, summed at once: for an accelerator's many threads."""
     at_rounds = jax.vmap(jax.vmap(term.function, (None, -1, 0), -1), (1, None, None), -2)
 
@@ -147,7 +160,7 @@ def _at_once(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
     return over_blocks(block_sum, terms, block, points.shape[1:], points.shape)
 
 
-def _as_matrices(term: _Term, terms: Terms, block: int, points: Array) -> Sums:
+def _as_matrices(term: _Term, terms: Terms, block: int, points: Points) -> Sums:
     """Differentiates a whole block's sum, so that products with the data become matrix products."""
     losses = jax.vmap(jax.vmap(terms.loss.at_vector, (None, -1)), (0, None))
 
@@ -187,7 +200,7 @@ def over_blocks(
         return tuple(jnp.where(blocks > 0, part, 0) for part in block_sum(*terms.block(0 * blocks, block)))
     if terms.room <= plain_rounds:
         return lax.fori_loop(0, blocks, add_block, zeros)
-    sums = lax.fori_loop(0, -(-blocks // stride), add_stretch, tuple(map(RunningSum.zeros, shapes)))
+    sums = lax.fori_loop(0, ceil_div(blocks, stride), add_stretch, tuple(map(RunningSum.zeros, shapes)))
     return tuple(running.total for running in sums)
 
 
@@ -200,12 +213,12 @@ def _repeat(array: Array, times: int, axis: int) -> Array:
     return jnp.repeat(jnp.expand_dims(array, axis), times, axis)
 
 
-def _in_tiles(function: Callable[[Array], PyTree], points: Array, most: int) -> PyTree:
+def _in_tiles(function: Callable[[Float[Array, "dim tile"]], PyTree], points: Points, most: int) -> PyTree:
     """Apply `function` to at most `most` columns at a time, to bound the memory of a large loss."""
     dim, count = points.shape
     if count <= most:
         return function(points)
-    tiles = -(-count // max(most, 1))
+    tiles = ceil_div(count, max(most, 1))
     padded = jnp.pad(points, ((0, 0), (0, -count % tiles)), mode="edge")
 
     def join(parts: Array) -> Array:

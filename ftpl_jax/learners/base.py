@@ -1,4 +1,4 @@
-"""The protocol that learners follow, and how one learner stands around another."""
+"""The protocol that learners follow, and wrappers, which hold another learner."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,10 +6,11 @@ from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
-from jax import Array
+from jaxtyping import Int
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, overridden
+from ftpl_jax._core.shapes import Key
 from ftpl_jax.cumulative import History, Past
 from ftpl_jax.problems.losses import RoundLoss
 from ftpl_jax.problems.setting import Setting
@@ -19,28 +20,45 @@ _BESIDE_PLAY = {"checked", "describe", "needs_lipschitz", "regret_bounds", "repl
 
 
 class Learner(Component, ABC):
-    """Pure functions for one seed. A run scans them over rounds and maps them over seeds.
+    """An online learner, written as pure functions for one seed.
 
-    Only `act` must be defined. A learner whose fields hold other learners needs what they need. If it holds
-    just one, it is a wrapper: it also has that one's settings, default oracle, audit and bounds.
+    A run calls `init` once. In each round it calls `act`, reveals the loss, and calls `observe`, which by
+    default calls `update`. It compiles these, scans them over rounds and maps them over seeds, so the state
+    must be a pytree of arrays whose shapes do not change. Declare settings as dataclass fields.
+
+    Only `act` must be defined. A learner whose fields hold other learners inherits their needs, such as a
+    Lipschitz constant. If it holds just one, it is a wrapper, and also takes that one's settings, default
+    oracle, audit and bounds.
     """
 
     _analysis: ClassVar[str | None] = None
 
-    def init(self, setting: Setting, key: Array) -> PyTree:
+    def init(self, setting: Setting, key: Key) -> PyTree:
         """The state before round 1."""
         return None
 
     @abstractmethod
-    def act(self, state: Any, past: Past, key: Array) -> tuple[PyTree, PyTree]:
-        """This round's action, and anything worth reporting about it: its `info`."""
+    def act(self, state: Any, past: Past, key: Key) -> tuple[PyTree, PyTree]:
+        """Choose this round's action.
+
+        Args:
+            state: What `init` returned, or the last `observe`.
+            past: The sum of the losses of all earlier rounds.
+            key: A fresh key for this round.
+
+        Returns:
+            The action, and its `info`: any pytree worth reporting about it, or None.
+        """
 
     def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> PyTree:
         """The state after seeing this round's loss."""
         return state
 
-    def observe(self, state: Any, action: PyTree, info: PyTree, feedback: RoundLoss, key: Array) -> PyTree:
-        """What a run calls after `act`. It is `update`, unless you define it to keep `info` or to draw."""
+    def observe(self, state: Any, action: PyTree, info: PyTree, feedback: RoundLoss, key: Key) -> PyTree:
+        """The state after this round's `feedback`. A run calls it after `act`.
+
+        By default it calls `update`. Define it in place of `update` if learning needs `info` or a random key.
+        """
         return self.update(state, action, feedback)
 
     @property
@@ -87,7 +105,7 @@ class Learner(Component, ABC):
             return inner.analysed_as
         return None if changes_play(self) else self._analysis
 
-    def regret_bounds(self, setting: Setting, rounds: np.ndarray) -> dict[str, Any]:
+    def regret_bounds(self, setting: Setting, rounds: Int[np.ndarray, " checkpoints"]) -> dict[str, Any]:
         """Upper bounds of its own on the expected regret after each of `rounds`, by label."""
         if (inner := _wrapped(self)) is None:
             return {}
@@ -117,16 +135,16 @@ class Wrapper(Learner):
     def __post_init__(self) -> None:
         checks.instance("learner", self.learner, Learner, "fj.FTPL()")
 
-    def init(self, setting: Setting, key: Array) -> PyTree:
+    def init(self, setting: Setting, key: Key) -> PyTree:
         return self.learner.init(setting, key)
 
-    def act(self, state: Any, past: Past, key: Array) -> tuple[PyTree, PyTree]:
+    def act(self, state: Any, past: Past, key: Key) -> tuple[PyTree, PyTree]:
         return self.learner.act(state, past, key)
 
     def update(self, state: Any, action: PyTree, round_loss: RoundLoss) -> PyTree:
         return self.learner.update(state, action, round_loss)
 
-    def observe(self, state: Any, action: PyTree, info: PyTree, feedback: RoundLoss, key: Array) -> PyTree:
+    def observe(self, state: Any, action: PyTree, info: PyTree, feedback: RoundLoss, key: Key) -> PyTree:
         if _calls_observe(self):
             return self.learner.observe(state, action, info, feedback, key)
         return self.update(state, action, feedback)
@@ -151,7 +169,10 @@ def changes_play(learner: Learner) -> bool:
 
 
 def analysis_condition(learner: Learner) -> str:
-    """What the labels of the bounds of `analysed_as` must add, since no run can check it."""
+    """The caveat, such as ", if Shrunk changes no action", for the labels of a wrapped learner's bounds.
+
+    A wrapper inherits those bounds, and a run cannot check that it plays as the inner learner does.
+    """
     inner = _wrapped(learner)
     if inner is None or "analysed_as" in overridden(learner):
         return ""

@@ -11,6 +11,7 @@ from jax import Array
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, static
+from ftpl_jax._core.shapes import IntScalar, ScalarOrVector
 from ftpl_jax._jax.tracing import traced
 from ftpl_jax.learners.base import Learner
 from ftpl_jax.problems.setting import Setting
@@ -45,9 +46,9 @@ class Rule(Component):
 class Rate(NamedTuple):
     """The rate of the coming round, that of the first, and the number of rounds played."""
 
-    eta: Array
-    first: Array
-    t: Array
+    eta: ScalarOrVector
+    first: ScalarOrVector
+    t: IntScalar
 
 
 class Rated(Learner):
@@ -92,10 +93,14 @@ class Rated(Learner):
                 "a rate from theory needs a Lipschitz constant: give one to the Problem, or take the setting "
                 "from fj.prepare(problem, learner), which estimates it"
             )
-        if self.rule in ("given", "schedule"):
-            first = self.eta if self.rule == "given" else self.eta.at(jnp.int32(1))
+        if self.rule == "given":
+            first = self.eta
+        elif self.rule == "schedule":
+            first = self.eta.at(jnp.int32(1))
+        elif self.rule in ("anytime", "adaptive"):
+            first = self.tuned_rate(setting, 1)
         else:
-            first = self.tuned_rate(setting, 1 if self.rule in ("anytime", "adaptive") else setting.rounds)
+            first = self.tuned_rate(setting, setting.rounds)
         first = jnp.asarray(first, checks.float_type())
         return Rate(first, first, jnp.int32(0))
 
@@ -123,6 +128,6 @@ class Rated(Learner):
             "constant_rate": self.rule not in ("schedule", "anytime", "adaptive"),
         } | super().describe(setting)
 
-    def _rounds_remembered(self, t: Array) -> Array:
+    def _rounds_remembered(self, t: IntScalar) -> IntScalar:
         """How many of the first t rounds the learner still counts. The noise must not outgrow their sum."""
         return t

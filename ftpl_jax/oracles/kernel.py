@@ -9,10 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float
 from threadpoolctl import ThreadpoolController
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.integers import ceil_div
+from ftpl_jax._core.shapes import HostPoints, HostValues, IntScalar, Points
 from ftpl_jax._jax.compiler import Repeated, brief, jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.summation import one_round
@@ -21,15 +24,16 @@ from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.losses import RoundLoss
 
 NARROW = 16  # columns; so few are summed across the rounds, which suits a handful of starts on a long past
-_CPU_TILE, _CPU_TILES = 256, 16  # a tile stays in the fastest cache, and one call takes several
+_CPU_TILE = 256  # columns; so many stay in the fastest cache
+_CPU_TILES = 16  # in one call
 _ACCELERATOR_TILE = 4096
 _MOST_ENTRIES = 2**20  # of the points in one call
 
 
 def tiling(dim: int, width: int | None = None) -> tuple[int, int]:
-    """The columns in a tile and in a call. `width` asks for other tiles than those that suit the device."""
+    """The number of columns in one tile, and in one call. `width` overrides the device's usual tile."""
     on_cpu = jax.default_backend() == "cpu"
-    most = 1 << max(_MOST_ENTRIES // dim, 1).bit_length() - 1
+    most = 1 << (max(_MOST_ENTRIES // dim, 1).bit_length() - 1)  # rounded down to a power of 2
     width = min(width or (_CPU_TILE if on_cpu else _ACCELERATOR_TILE), most)
     return width, min(width * (_CPU_TILES if on_cpu else 1), most)
 
@@ -44,12 +48,14 @@ class Tiled:
         self._width, self._room = tiling(dim, width)
         self._program = Repeated(_over_tiles(function, self._width))
 
-    def __call__(self, columns: np.ndarray, *shared: PyTree) -> np.ndarray:
+    def __call__(
+        self, columns: Float[np.ndarray, "inputs n"], *shared: PyTree
+    ) -> Float[np.ndarray, "outputs n"]:
         parts = []
         for first in range(0, columns.shape[1], self._room):
             given = columns[:, first : first + self._room]
             count = given.shape[1]
-            tiles = -(-count // self._width)
+            tiles = ceil_div(count, self._width)
             padded = np.empty((len(columns), self._room), columns.dtype)
             padded[:, :count] = given
             padded[:, count : tiles * self._width] = given[:, -1:]
@@ -75,8 +81,8 @@ class Kernel:
         self._score = Tiled(_score, self.dim)
 
     def descend(
-        self, rule: StepRule, objective: Objective, sigmas: np.ndarray, starts: np.ndarray, steps: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, rule: StepRule, objective: Objective, sigmas: HostPoints, starts: HostPoints, steps: int
+    ) -> tuple[HostPoints, HostValues]:
         """Descend `objective(x) - <sigma, x>` from each column of `starts`. Gives the ends and values."""
         if type(rule) not in self._descents:
             self._descents[type(rule)] = Tiled(_descend, self.dim, self._descent_width)
@@ -84,12 +90,12 @@ class Kernel:
         found = self._descents[type(rule)](columns, rule, objective, np.int32(steps))
         return found[:-1], found[-1]
 
-    def evaluate(self, objective: Objective, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(self, objective: Objective, points: HostPoints) -> tuple[HostPoints, HostValues]:
         """The nearest actions to the columns of `points`, and their values."""
         found = self._evaluate(points.astype(self._real, copy=False), objective)
         return found[:-1], found[-1]
 
-    def score(self, round_loss: RoundLoss, points: np.ndarray) -> np.ndarray:
+    def score(self, round_loss: RoundLoss, points: HostPoints) -> HostValues:
         """One round's loss at the columns of `points`, exactly as the user wrote it."""
         return self._score(points, round_loss)[0]
 
@@ -126,20 +132,22 @@ def _over_tiles(function: Callable[..., Array], width: int) -> Callable[..., Arr
 
 @jit
 @brief
-def _frame(domain: Domain) -> Array:
+def _frame(domain: Domain) -> Float[Array, "2 dim 1"]:
     return jnp.stack([domain.middle[:, None], safe_widths(domain)])
 
 
-def _descend(rule: StepRule, objective: Objective, steps: Array, columns: Array) -> Array:
+def _descend(
+    rule: StepRule, objective: Objective, steps: IntScalar, columns: Float[Array, "twice_dim n"]
+) -> Float[Array, "dim_plus_1 n"]:
     sigmas, starts = jnp.split(columns, 2)
     return jnp.vstack(rule.descend(Tilted(objective, sigmas), objective.domain.project(starts), steps))
 
 
-def _evaluate(objective: Objective, points: Array) -> Array:
+def _evaluate(objective: Objective, points: Points) -> Float[Array, "dim+1 n"]:
     points = objective.domain.project(points)
     return jnp.vstack([points, finite_or_worst(objective.evaluate(points, "values")[0])])
 
 
 @brief
-def _score(round_loss: RoundLoss, points: Array) -> Array:
+def _score(round_loss: RoundLoss, points: Points) -> Float[Array, "1 n"]:
     return one_round(round_loss.loss, points, round_loss.z)[None]

@@ -1,7 +1,8 @@
-"""The least value of one objective, by as wide a search as the kernel can make of it."""
+"""A thorough search for the minimum of one objective, with no perturbation, directed from the host."""
 
 import numpy as np
 
+from ftpl_jax._core.shapes import HostVector
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.kernel import Kernel
 from ftpl_jax.oracles.search import FEW_DIMENSIONS, Candidates, Search, can_evolve
@@ -23,7 +24,7 @@ def least_point(
     patience: int,
     rough: bool,
     jumps: bool,
-) -> np.ndarray:
+) -> HostVector:
     """Descend from the best `starts` candidates. `patience` multiplies each stage's work."""
 
     def from_best(found: Candidates, count: int) -> Search:
@@ -50,8 +51,9 @@ def least_point(
     search = from_best(found, _FINALISTS)
     if rough or patience > 1 or kernel.dim > 1:
         search.polish(100 * patience)
-    for _ in range(patience if rough else 0):
-        search.without_gradients(rng)
+    if rough:
+        for _ in range(patience):
+            search.without_gradients(rng)
     if rough and kernel.dim > FEW_DIMENSIONS:
         search = from_best(search.found, 1)
         for _ in range(patience):

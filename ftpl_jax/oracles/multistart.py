@@ -6,13 +6,16 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array, lax
+from jaxtyping import Float
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._core.integers import ceil_div
+from ftpl_jax._core.shapes import IntScalar, Key, Points, Scalar, Vector
 from ftpl_jax._jax.compiler import jit
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.oracles.base import Minimum, Oracle
-from ftpl_jax.oracles.descent import FixedStep, StepRule, descend, rounding, tilt, where
+from ftpl_jax.oracles.descent import Best, FixedStep, StepRule, descend, rounding, tilt, where
 from ftpl_jax.oracles.exhaustive import Grid
 from ftpl_jax.oracles.starts import cell_winners, crossed, most_promising
 from ftpl_jax.oracles.steps import OptaxStep, Spectral, polishing_rule
@@ -24,7 +27,7 @@ class Trace(NamedTuple):
     """The points that descents tried, and their values."""
 
     points: PyTree
-    values: Array
+    values: Float[Array, "steps_plus_1 starts"]
 
 
 class MultiStart(Oracle):
@@ -71,31 +74,32 @@ class MultiStart(Oracle):
 
     @property
     def evaluations(self) -> int:
-        unperturbed = self.starts * self.screen
+        unperturbed = self.starts if self.screen else 0
         return self.passes * ((self.starts + unperturbed) * (self.steps + 1) + self._finalists * self.polish)
 
-    def solve(self, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+    def solve(self, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
         return self.solve_from(objective.domain.middle, objective, sigma, key)
 
     @jit
-    def solve_from(self, last: Array, objective: Objective, sigma: Array | None, key: Array) -> Minimum:
+    def solve_from(self, last: Vector, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
         if objective.domain.listed_actions is not None:
             return Grid().solve(objective, sigma, key)
 
-        def improve(number: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+        def improve(number: IntScalar, best: Best) -> Best:
             starts = self._starts(objective, sigma, key, number)
             if self.screen and objective.domain.dim > 4:
-                starts = jnp.where(number > 0, crossed(objective.domain, starts, best[0], number), starts)
+                starts = jnp.where(number > 0, crossed(objective.domain, starts, best.point, number), starts)
             if self.warm:
                 starts = starts.at[:, len(starts.T) // 2].set(last)
             point, value = self._best_descent(objective, sigma, starts)
-            return where((value < best[1] - rounding(value)) | (value == -jnp.inf), (point, value), best)
+            better = (value < best.value - rounding(value)) | (value == -jnp.inf)
+            return where(better, Best(point, value), best)
 
         nowhere = jnp.full_like(objective.domain.middle, jnp.nan)
-        point, value = lax.fori_loop(0, self.passes, improve, (nowhere, jnp.full_like(nowhere[0], jnp.inf)))
-        return Minimum(objective.domain.unflatten(point), value)
+        best = lax.fori_loop(0, self.passes, improve, Best(nowhere, jnp.full_like(nowhere[0], jnp.inf)))
+        return Minimum(objective.domain.unflatten(best.point), best.value)
 
-    def trace(self, objective: Objective, sigma: Array | None, key: Array) -> Trace:
+    def trace(self, objective: Objective, sigma: Vector | None, key: Key) -> Trace:
         """Every point that the first pass tries before polishing, with leading axes `[steps + 1, starts]`."""
         starts = self._starts(objective, sigma, key, jnp.int32(0))
         tilted = tilt(objective, sigma)
@@ -109,19 +113,22 @@ class MultiStart(Oracle):
         shown = {name: getattr(self, name) for name in ("starts", "steps", "polish", "passes")}
         usual = {"screen": True, "warm": False, "step_size": None}
         shown |= {name: getattr(self, name) for name in usual if getattr(self, name) != usual[name]}
-        shown |= {} if self.optimizer is None else {"optimizer": "..."}
+        if self.optimizer is not None:
+            shown["optimizer"] = "..."
         return f"MultiStart({', '.join(f'{name}={value}' for name, value in shown.items())})"
 
     @property
     def _finalists(self) -> int:
-        return -(-self.starts // 4)
+        return ceil_div(self.starts, 4)
 
-    def _starts(self, objective: Objective, sigma: Array | None, key: Array, number: Array) -> Array:
+    def _starts(self, objective: Objective, sigma: Vector | None, key: Key, number: IntScalar) -> Points:
         if self.screen:
             return self._screened(objective, sigma, self._rule(Spectral()), number)
         return objective.domain.sample(jax.random.fold_in(key, number), self.starts)
 
-    def _best_descent(self, objective: Objective, sigma: Array | None, starts: Array) -> tuple[Array, Array]:
+    def _best_descent(
+        self, objective: Objective, sigma: Vector | None, starts: Points
+    ) -> tuple[Vector, Scalar]:
         points, values = descend(self._rule(Spectral()), objective, sigma, starts, self.steps)
         if self._polishes:
             finalists = lax.top_k(-values, min(self._finalists, len(values)))[1]
@@ -135,7 +142,9 @@ class MultiStart(Oracle):
             return FixedStep(self.step_size)
         return default if self.optimizer is None else OptaxStep(self.optimizer)
 
-    def _screened(self, objective: Objective, sigma: Array | None, rule: StepRule, number: Array) -> Array:
+    def _screened(
+        self, objective: Objective, sigma: Vector | None, rule: StepRule, number: IntScalar
+    ) -> Points:
         domain = objective.domain
         cells = min(4 * self.starts, 64 + self.starts)
         pool, values = objective.candidates()
@@ -145,7 +154,7 @@ class MultiStart(Oracle):
         plain = most_promising(domain, *cell_winners(pool, values, None, cells), self.starts)
         if sigma is None:
             return plain
-        # From a basin's faint outskirts sigma pulls a descent away, so unperturbed go down without it.
+        # Far from a basin's bottom sigma can pull a descent away, so these descents run without it.
         # They do not depend on sigma: seeds that share a sequence share this work.
         unperturbed, depths = descend(rule, objective, None, plain, self.steps)
         depths -= jnp.matmul(sigma, unperturbed, precision="highest")

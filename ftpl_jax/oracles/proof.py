@@ -1,4 +1,8 @@
-"""Branch and bound from the host, which has room for every undecided box and compiles only their bounds."""
+"""Proves lower bounds by branch and bound, directed from the host.
+
+`affordable_proof` decides whether a proof can be tried, and by what means. `Prover` carries it out. It keeps
+every undecided box in NumPy, so that only the bounding of a batch of boxes is compiled.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -8,8 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float, Int
 
 from ftpl_jax._core import checks
+from ftpl_jax._core.shapes import HostVector, Vector
 from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax._jax.intervals import NoRuleError
 from ftpl_jax.cumulative import Objective
@@ -20,14 +26,14 @@ from ftpl_jax.oracles.kernel import Tiled
 from ftpl_jax.oracles.secants import fails_for_sum, survey_rounds
 from ftpl_jax.problems.domains import Domain
 
-_MOST_TILES = 8  # of boxes in one step
-_SHARED_TILES = 2  # in one job
-_ROUNDINGS = 1.5  # a box is settled within so many times the rounding at its centre
+_MOST_TILES = 8  # tiles of boxes that one step bounds
+_SHARED_TILES = 2  # tiles in one job, when a step is shared among the cores
+_ROUNDINGS = 1.5  # a box is settled if its bound is within so many roundings of the best value
+# Limits on a proof: the most dimensions, and the most boxes times rounds.
+_ONCE = (4, 2**27)  # when one proof serves all seeds
+_PER_SEED = (1, 2**18)  # when each seed needs its own
 
 Spread = Callable[[Sequence[Callable[[Any], np.ndarray]]], Iterable[np.ndarray]]  # runs jobs on all cores
-# The most dimensions, and the most boxes times rounds, for one proof and for a proof in every seed.
-_ONCE = (4, 2**27)
-_PER_SEED = (1, 2**18)
 
 
 class Prover:
@@ -42,9 +48,9 @@ class Prover:
         self,
         method: BranchAndBound,
         objective: Objective,
-        point: np.ndarray,
+        point: HostVector,
         value: float,
-        sigma: np.ndarray | None = None,
+        sigma: HostVector | None = None,
         spread: Spread | None = None,
     ) -> None:
         self._method = method
@@ -56,7 +62,8 @@ class Prover:
         low, high = np.asarray(_corners(objective.domain))[..., None]
         self._widths = np.where(high > low, high - low, 1)
         self._open = Boxes(low, high, np.full(1, -np.inf, checks.float_type()))
-        self._settled, self._spent = np.inf, 0  # the least bound that rounding keeps from rising; boxes
+        self._settled = np.inf  # the least bound among the boxes that rounding keeps from rising further
+        self._spent = 0  # boxes bounded so far
         self._bounded = Tiled(_bounded, len(point), 2 * method.batch)
         claim = claim_of(method, objective.domain)
         if claim is not None and fails_for_sum(claim, objective, point):
@@ -76,7 +83,7 @@ class Prover:
             self._split(wide if len(wide) <= most else wide[np.argpartition(bounds[wide], most)[:most]])
         return float(np.min([self._open.bounds.min(initial=self.value), self._settled]))
 
-    def _split(self, chosen: np.ndarray) -> None:
+    def _split(self, chosen: Int[np.ndarray, " chosen"]) -> None:
         boxes = halved(self._open.only(chosen), self._widths)
         while len(boxes.bounds) <= self._method.batch:  # a tile costs the same however full it is
             boxes = halved(boxes, self._widths)
@@ -100,7 +107,7 @@ class Prover:
         parts = zip(self._open.only(kept), Boxes(low, high, bounds).only(~settled), strict=True)
         self._open = Boxes(*map(np.hstack, parts))
 
-    def _bounds_of(self, boxes: np.ndarray) -> np.ndarray:
+    def _bounds_of(self, boxes: Float[np.ndarray, "inputs n"]) -> Float[np.ndarray, "outputs n"]:
         def bounded(part: np.ndarray, device: Any = None) -> np.ndarray:
             return self._bounded(part, self._method, self._objective, self._sigma)
 
@@ -111,21 +118,13 @@ class Prover:
         return np.hstack(list(self._spread([partial(bounded, part) for part in parts])))
 
 
-@jit
-@brief
-def _corners(domain: Domain) -> Array:
-    return jnp.stack(domain.bounds)
-
-
-@brief
-def _bounded(method: BranchAndBound, objective: Objective, sigma: Array, columns: Array) -> Array:
-    low, high = jnp.split(columns[:-1], 2)
-    boxes, probe, rounding = method.bounded(tilt(objective, sigma), Boxes(low, high, columns[-1]))
-    return jnp.vstack([probe.points, probe.values, boxes.bounds, rounding])
-
-
 class Proof(NamedTuple):
-    """The search that can prove a bound, if there is one, and how it does or why none can."""
+    """A plan for a proof.
+
+    Attributes:
+        prover: The search that can prove a bound, or None.
+        method: In words, how the bound is proved, or why it cannot be.
+    """
 
     prover: BranchAndBound | None
     method: str
@@ -149,7 +148,8 @@ def affordable_proof(
         )
     dimensions, terms = _PER_SEED if per_seed else _ONCE
     if domain.dim > dimensions:
-        return Proof(None, f"no proof is tried above dimension {dimensions}" + " for each seed" * per_seed)
+        scope = " for each seed" if per_seed else ""
+        return Proof(None, f"no proof is tried above dimension {dimensions}{scope}")
     prover = BranchAndBound(boxes=min(max(terms // rounds, 2**9), 2**19), batch=2 ** (2 * domain.dim + 1))
     missing = missing_rule(objective, prover)
     if missing is None:
@@ -178,6 +178,29 @@ def missing_rule(objective: Objective, prover: BranchAndBound) -> str | None:
 
 
 def unless_contradicted(lower_bound: Any) -> Any:
-    """Minus infinity for NaN: a constant stated for a rate must not end the run by failing a proof."""
+    """Replace a NaN bound, which means that a stated constant was contradicted, by minus infinity.
+
+    The user may have stated the constant only to set a rate, so a failed proof must not end the run.
+    """
     xp = jnp if isinstance(lower_bound, jax.Array) else np
     return xp.where(xp.isnan(lower_bound), -xp.inf, lower_bound)
+
+
+@jit
+@brief
+def _corners(domain: Domain) -> Float[Array, "2 dim"]:
+    return jnp.stack(domain.bounds)
+
+
+@brief
+def _bounded(
+    method: BranchAndBound, objective: Objective, sigma: Vector, columns: Float[Array, "2*dim+1 n"]
+) -> Float[Array, "dim+3 n"]:
+    """`method.bounded` on stacked rows, as `Tiled` needs.
+
+    It takes the low corners, the high corners and the inherited bounds. It returns a point in the domain for
+    each box, the value there, the new bound and the rounding.
+    """
+    low, high = jnp.split(columns[:-1], 2)
+    boxes, probe, rounding = method.bounded(tilt(objective, sigma), Boxes(low, high, columns[-1]))
+    return jnp.vstack([probe.points, probe.values, boxes.bounds, rounding])

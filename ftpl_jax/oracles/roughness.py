@@ -5,21 +5,22 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Float, Int
 
+from ftpl_jax._core.shapes import HostPoints, HostVector, Points
 from ftpl_jax._jax.compiler import brief, jit
 from ftpl_jax.cumulative.pool import candidate_pool, nearest_points, probe_points, spread_points
 from ftpl_jax.cumulative.sequence import SharedSequence
 from ftpl_jax.problems.domains import Domain
 
 _NEAR = 1 / 16  # of the domain
-_ROUNDS = 64  # that are looked at
+_ROUNDS = 64  # how many rounds are sampled
 _CHORDS = 8
 _CHORD_POINTS = 256
 _OWN_CHORDS = 4  # through a round's own data, where a narrow well would be
-# A fourth difference, as a fraction of a round's range. A bell that is six points wide has this much.
-_SMOOTH = 2e-3
-_KINKED = 0.2  # and a tent that is twenty points wide has about this much
+# Thresholds on the fourth difference along a chord, as a fraction of a round's range.
+_SMOOTH = 2e-3  # that of a bell curve six points wide
+_KINKED = 0.2  # about that of a tent twenty points wide
 _ROUNDING = 256  # units in the last place that a fourth difference may owe to rounding
 
 
@@ -58,7 +59,7 @@ class Roughness:
     def note_hidden_basin(self) -> None:
         self._bend = math.inf
 
-    def look_near(self, point: np.ndarray) -> None:
+    def look_near(self, point: HostVector) -> None:
         """Look again close to `point`, where the domain's steep walls hide nothing."""
         chords = (point[:, None] + _NEAR * (ends - point[:, None]) for ends in _chord_ends(self._inner))
         bend, self.local_range = _along(self.sequence, *chords)
@@ -77,24 +78,26 @@ def largest_range(sequence: SharedSequence) -> float:
 
 
 @brief
-def _just_inside(domain: Domain, points: Any) -> Array:
-    """Not on the edge, where a loss may have a barrier."""
+def _just_inside(domain: Domain, points: Any) -> Points:
+    """Move the points that are outside the domain well into it, since a loss may be infinite on the edge."""
     nearest = domain.project(points)
     return jnp.where((nearest == points).all(0), points, (nearest + domain.middle[:, None]) / 2)
 
 
-def _chord_ends(inner: np.ndarray) -> list[np.ndarray]:
+def _chord_ends(inner: HostPoints) -> list[Float[np.ndarray, "dim chords"]]:
     chosen = np.resize(np.random.default_rng(0).permutation(inner.shape[1]), 2 * _CHORDS)
     return np.split(inner[:, chosen].astype(float), 2, 1)
 
 
-def _sampled_rounds(sequence: SharedSequence) -> np.ndarray:
+def _sampled_rounds(sequence: SharedSequence) -> Int[np.ndarray, " rounds"]:
     return np.sort(
         np.random.default_rng(0).choice(sequence.rounds, min(_ROUNDS, sequence.rounds), replace=False)
     )
 
 
-def _along(sequence: SharedSequence, starts: np.ndarray, ends: np.ndarray) -> tuple[float, float]:
+def _along(
+    sequence: SharedSequence, starts: Float[np.ndarray, "dim chords"], ends: Float[np.ndarray, "dim chords"]
+) -> tuple[float, float]:
     """The greatest relative fourth difference on these chords, and a typical round's range on them."""
     if sequence.width < _CHORD_POINTS:  # in so many dimensions no search could use the answer
         return 0.0, math.inf

@@ -1,15 +1,18 @@
 """Running sums of the loss on a dense pool of points. They propose starts, and are never taken as values."""
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
+from jaxtyping import Float, Int
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import PyTree
+from ftpl_jax._core.shapes import HostPoints, HostVector, Points, Values, Vector
 from ftpl_jax._jax.compiler import Repeated, brief, jit
 from ftpl_jax.cumulative.pool import candidate_pool, spread_points
 from ftpl_jax.cumulative.sequence import SharedSequence, round_data
@@ -32,7 +35,7 @@ _MOST_WINDOW_ENTRIES = 2**20
 
 
 def pool_size(dim: int, rounds: int, rough: bool, effort: int = 0) -> int:
-    """How many points make a screen exhaustive for practical purposes, where any number can."""
+    """How many points a screen takes. In few dimensions, enough to be exhaustive for practical purposes."""
     size = _SMOOTH_POINTS.get(dim, _SPARSE_POINTS)
     if rough and dim <= FEW_DIMENSIONS:
         size = max(size, _ROUGH_POINTS[dim] >> (rounds // _LONG_HORIZON).bit_length())
@@ -57,7 +60,7 @@ class Screen:
         )
         self._add = Repeated(_add)
 
-    def winners(self, first: int, end: int, sigma: np.ndarray) -> Candidates:
+    def winners(self, first: int, end: int, sigma: HostVector) -> Candidates:
         """Each cell's best point for one sigma, on rounds `first` to `end`. Values are up to a constant.
 
         It costs least if `first` stays and `end` grows from call to call.
@@ -77,15 +80,27 @@ class Screen:
                 found = np.asarray(found)
                 return Candidates(found[:-1], found[-1])
 
-    def inner_faults(self) -> np.ndarray:
+    def inner_faults(self) -> HostPoints:
         """Some points in general position, as columns, at which the last sum was not finite."""
         members, cells = np.nonzero(~np.isfinite(np.asarray(self._sums)[:_CHECKED_MEMBERS:2, 1:]))
         return np.asarray(self._points)[2 * members, :, cells + 1].T
 
 
+class _Winners(NamedTuple):
+    """The best member so far of each cell."""
+
+    found: Float[Array, "dim+1 cells"]  # the points, with their values as a last row
+    scores: Float[Array, " cells"]  # value - <sigma, point>
+
+
 def _add(
-    window: Setting, sequence: PyTree, stretch: Array, points: Array, sums: Array, sigma: Array
-) -> tuple[Array, Array]:
+    window: Setting,
+    sequence: PyTree,
+    stretch: Int[Array, " 2"],
+    points: Float[Array, "members dim cells"],
+    sums: Float[Array, "members cells"],
+    sigma: Vector,
+) -> tuple[Float[Array, "members cells"], Float[Array, "dim+1 cells"]]:
     def append(t: Array, terms: Terms) -> Terms:
         return terms.append(round_data(sequence, t), 1.0)
 
@@ -94,19 +109,19 @@ def _add(
     # Sums near the minimum stay near 0, where they keep their digits.
     least = jnp.nan_to_num(sums[:, ::16].min(), posinf=0, neginf=0)
 
-    def member(best: tuple[Array, Array], own: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
+    def member(best: _Winners, own: tuple[Points, Values]) -> tuple[_Winners, Values]:
         columns, before = own
         values = finite_or_worst(before - least + weighted_sum(terms, columns, wanted="values")[0])
         scores = values - jnp.sum(sigma[:, None] * columns, 0)
-        return where(scores < best[1], (jnp.vstack([columns, values]), scores), best), values
+        return where(scores < best.scores, _Winners(jnp.vstack([columns, values]), scores), best), values
 
     worst = jnp.full_like(sums[0], jnp.inf)
-    (found, _), sums = lax.scan(member, (jnp.vstack([points[0], worst]), worst), (points, sums))
-    return sums, found
+    best, sums = lax.scan(member, _Winners(jnp.vstack([points[0], worst]), worst), (points, sums))
+    return sums, best.found
 
 
 @partial(jit, static=("cells",))
 @brief
-def _by_member(domain: Domain, unit: ArrayLike, *, cells: int) -> Array:
+def _by_member(domain: Domain, unit: ArrayLike, *, cells: int) -> Float[Array, "members dim cells"]:
     """The pool as `[members, dim, cells]`."""
     return candidate_pool(domain, unit).reshape(domain.dim, cells, -1).transpose(2, 0, 1)

@@ -10,6 +10,7 @@ from jax import Array
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, static
+from ftpl_jax._core.shapes import Points, Scalar, Vector
 from ftpl_jax._jax.fingerprints import Program, described
 from ftpl_jax._jax.tracing import scalar, traced
 from ftpl_jax.problems.domains import Domain
@@ -31,7 +32,7 @@ class Features:
     coefficients: Callable[..., Any]
     features: Callable[..., Any]
 
-    def __call__(self, action: PyTree, z: PyTree, *context: PyTree) -> Array:
+    def __call__(self, action: PyTree, z: PyTree, *context: PyTree) -> Scalar:
         theta = jnp.asarray(self.coefficients(z, *context))
         phi = jnp.asarray(self.features(action, *context))
         if theta.shape != phi.shape:
@@ -53,7 +54,8 @@ class OfAction:
 class Loss(Component):
     """`function(x, z)` or `function(x, z, context)`, for one action and one round.
 
-    Compiled code is found by a function's identity. `fingerprint`, being static, shows it a changed global.
+    Compiled code is looked up by the function's identity, which does not change when a global that it reads
+    does. `fingerprint` does change then, and since it is static, the code is compiled again.
     """
 
     function: Callable[..., Any] = static()
@@ -66,7 +68,7 @@ class Loss(Component):
         """What messages call it."""
         return self.function.name if isinstance(self.function, OfAction) else "the loss"
 
-    def __call__(self, action: PyTree, z: PyTree) -> Array:
+    def __call__(self, action: PyTree, z: PyTree) -> Scalar:
         return scalar(self.name, self.in_context(self.function, action, z))
 
     def in_context(self, function: Callable[..., Any], *arguments: PyTree) -> Any:
@@ -76,15 +78,17 @@ class Loss(Component):
         with jax.default_matmul_precision("highest"):
             return function(*arguments, *extra)
 
-    def at_vector(self, vector: Array, z: PyTree) -> Array:
+    def at_vector(self, vector: Vector, z: PyTree) -> Scalar:
         return self(self.domain.unflatten(vector), z)
 
     def program(self, z: PyTree) -> Program:
         """What the loss and its gradient do now, on data shaped like `z`."""
         vector = jax.ShapeDtypeStruct((self.domain.dim,), checks.float_type())
         arguments = f"x = {described(jax.eval_shape(self.domain.unflatten, vector))}"
-        arguments += "" if isinstance(self.function, OfAction) else f", z = {described(z)}"
-        arguments += "" if self.context is None else " and the context"
+        if not isinstance(self.function, OfAction):
+            arguments += f", z = {described(z)}"
+        if self.context is not None:
+            arguments += " and the context"
 
         def value_and_gradient(loss: Loss, vector: Array, z: PyTree) -> Any:
             return jax.value_and_grad(loss.at_vector)(vector, z)
@@ -93,7 +97,10 @@ class Loss(Component):
 
 
 class RoundLoss(Component):
-    """One round's loss f_t, as a function of the action: `round_loss(x)`, which `jax.grad` can take.
+    """One round's loss f_t, as a function of the action. A learner's `update` is given one.
+
+    `round_loss(x)` is its value at one action, and `jax.grad(round_loss)(x)` its gradient there. Outside a
+    run, `problem.round_loss(z)` makes one.
 
     Attributes:
         loss: The problem's loss. `loss.domain` is the action set.
@@ -103,19 +110,19 @@ class RoundLoss(Component):
     loss: Loss
     z: PyTree
 
-    def __call__(self, action: PyTree) -> Array:
+    def __call__(self, action: PyTree) -> Scalar:
         return self.loss(action, self.z)
 
-    def gradients(self, points: Array) -> Array:
+    def gradients(self, points: Points) -> Points:
         """The gradients at the columns of `points`, with 0 for entries that do not exist."""
         return gradients_at(self, self.loss.domain, points)
 
-    def gradient(self, point: Array) -> Array:
+    def gradient(self, point: Vector) -> Vector:
         """`gradients` for one flat vector."""
         return self.gradients(point[:, None])[:, 0]
 
 
-def gradients_at(function: Callable[[PyTree], Array], domain: Domain, points: Array) -> Array:
-    """A function of the action's gradients at the columns of `points`, with 0 where they do not exist."""
+def gradients_at(function: Callable[[PyTree], Scalar], domain: Domain, points: Points) -> Points:
+    """The gradients of a function of the action at the columns of `points`. Non-finite entries become 0."""
     gradients = jax.vmap(jax.grad(lambda vector: function(domain.unflatten(vector))), 1, 1)(points)
     return jnp.where(jnp.isfinite(gradients), gradients, 0)

@@ -13,6 +13,7 @@ from jax import Array
 from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, is_foreign, static
 from ftpl_jax._core.interrupts import interruptible
+from ftpl_jax._core.shapes import Key
 from ftpl_jax._jax import fingerprints
 from ftpl_jax._jax.tracing import traced
 from ftpl_jax.problems.adversaries import Adversary, Fixed
@@ -131,8 +132,8 @@ class Problem(Component):
         checks.holds_whole_numbers("context", self.loss.context)
         _check_resolution(self.domain)
         arguments = _first_round, self.adversary, self.setting, jax.random.key(0)
-        adversary = partial(traced, "the adversary", "its state and a key", *arguments)
-        source, z = adversary()
+        trace_adversary = partial(traced, "the adversary", "its state and a key", *arguments)
+        source, z = trace_adversary()
         program = self.loss.program(z)
         known = [program.fingerprint, f"{self.adversary.one_sequence}"]
         if type(self.adversary) is not Fixed:  # whose program would only add the horizon
@@ -141,7 +142,7 @@ class Problem(Component):
             geometry, _ = traced("the domain", "points", _geometry, self.domain, jax.random.key(0))
             known += [geometry.fingerprint, f"{self.domain.is_convex}"]
         if (fingerprint := fingerprints.joined(*known)) != self.loss.fingerprint:
-            if not isinstance(self.adversary, Fixed) and adversary()[0] != source:
+            if not isinstance(self.adversary, Fixed) and trace_adversary()[0] != source:
                 raise _unsteady("the adversary", "draw with jax.random and the key that it is given")
             if self.loss.program(z) != program:
                 raise _unsteady(self.loss.name, "put what is random in the data or in an adversary")
@@ -152,7 +153,10 @@ class Problem(Component):
         return problem
 
     def _with_code(self, fingerprint: str) -> Self:
-        """For a run with more of the user's code. Every program takes the loss, and so is known by this."""
+        """Add the fingerprint of more of the user's code, such as an oracle's, to that of the loss.
+
+        Every compiled program takes the loss as an argument, so each then notices a change in that code.
+        """
         if not fingerprint:
             return self
         whole = fingerprints.joined(self.loss.fingerprint, fingerprint)
@@ -179,8 +183,8 @@ def _check_resolution(domain: Domain) -> None:
         )
 
 
-def _geometry(domain: Domain, key: Array) -> PyTree:
-    """Calls all that a user's domain can define."""
+def _geometry(domain: Domain, key: Key) -> PyTree:
+    """Call every method that a user's domain can define, so that one trace covers them all."""
     points = domain.sample(key, 2)
     results: list[PyTree] = [points, domain.middle, domain.widths, domain.l1_diameter, domain.reach]
     results += [domain.project(points), domain.listed_actions]
@@ -201,7 +205,7 @@ def _horizon(adversary: Adversary, rounds: int | None) -> int:
     return int(rounds)
 
 
-def _first_round(adversary: Adversary, setting: Setting, key: Array) -> PyTree:
+def _first_round(adversary: Adversary, setting: Setting, key: Key) -> PyTree:
     """Round 1's data. Stepping under `scan` exposes a state that changes shape, and traces all of it."""
 
     def step(state: PyTree, t: Array) -> tuple[PyTree, PyTree]:

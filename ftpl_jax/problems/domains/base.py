@@ -13,10 +13,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float, Real
 
 from ftpl_jax._core import checks
 from ftpl_jax._core.actions import flattened, split_into
 from ftpl_jax._core.components import Component, PyTree, overridden, package_class, static
+from ftpl_jax._core.shapes import Key, Points, Scalar, Vector
 
 if TYPE_CHECKING:
     from ftpl_jax.oracles import Oracle
@@ -25,8 +27,12 @@ if TYPE_CHECKING:
 class Domain(Component, ABC):
     """A compact set of actions.
 
-    Your own defines the geometry below, or extends `Box`, `Ball` or `Simplex`. It says what else it can
-    do with `listed_actions`, `exact_oracle` and `is_convex`.
+    The user's loss sees an action as an array or a pytree. The methods here see it as a flat vector of length
+    `dim`, and a batch of n actions as the columns of a `[dim, n]` array. `flatten` and `unflatten` convert.
+
+    To write your own, extend `Box`, `Ball` or `Simplex`, or subclass this class. Call `lay_out` in the
+    constructor, and define `middle`, `widths`, `project`, `from_cube`, `furthest` and `face` with
+    `jax.numpy`. Override `listed_actions`, `exact_oracle` and `is_convex` to say what else the set can do.
     """
 
     structure: Any = static()
@@ -43,7 +49,7 @@ class Domain(Component, ABC):
         return self.unflatten(self.middle)
 
     @property
-    def listed_actions(self) -> Array | None:
+    def listed_actions(self) -> Float[Array, "dim actions"] | None:
         """All its actions as columns, or None if it cannot list them. Searches then try every one."""
         return None
 
@@ -72,7 +78,7 @@ class Domain(Component, ABC):
             return None
         return ours.__name__
 
-    def flatten(self, action: PyTree) -> Array:
+    def flatten(self, action: PyTree) -> Real[Array, " dim"]:
         """An action as a vector."""
         leaves = [jnp.asarray(leaf) for leaf in self.structure.flatten_up_to(action)]
         return flattened(leaves, xp=jnp)
@@ -81,11 +87,11 @@ class Domain(Component, ABC):
         """The action that a vector stands for. Leading batch axes are kept."""
         return self.structure.unflatten(split_into(self.shapes, vector))
 
-    def nearest(self, vector: Array) -> Array:
+    def nearest(self, vector: Vector) -> Vector:
         """`project` for one vector."""
         return self.project(vector[:, None])[:, 0]
 
-    def sample(self, key: Array, count: int) -> Array:
+    def sample(self, key: Key, count: int) -> Points:
         """Uniformly random points, as columns."""
         margin = jnp.finfo(checks.float_type()).eps
         return self.from_cube(
@@ -93,18 +99,18 @@ class Domain(Component, ABC):
         )
 
     @property
-    def bounds(self) -> tuple[Array, Array]:
+    def bounds(self) -> tuple[Vector, Vector]:
         """The corners of the smallest box that holds the set."""
         axes = jnp.eye(self.dim)
         return self.furthest(-axes).diagonal(), self.furthest(axes).diagonal()
 
     @property
-    def l1_diameter(self) -> Array:
+    def l1_diameter(self) -> Scalar:
         """An upper bound on the l1 distance between two actions."""
         return self.widths.sum()
 
     @property
-    def reach(self) -> Array | float:
+    def reach(self) -> Scalar | float:
         """An upper bound on the Euclidean distance from the centre to an action."""
         return jnp.linalg.norm(self.widths) / 2
 
@@ -115,32 +121,42 @@ class Domain(Component, ABC):
 
     @property
     @abstractmethod
-    def middle(self) -> Array:
+    def middle(self) -> Vector:
         """The centre as a vector."""
 
     @property
     @abstractmethod
-    def widths(self) -> Array:
+    def widths(self) -> Vector:
         """The extent of each coordinate."""
 
     @abstractmethod
-    def project(self, points: Array) -> Array:
+    def project(self, points: Points) -> Points:
         """The nearest point of the set to each column."""
 
     @abstractmethod
-    def from_cube(self, unit: Array) -> Array:
+    def from_cube(self, unit: Float[Array, "cube_dim n"]) -> Points:
         """Map uniform columns of the open unit cube to uniform points of the set."""
 
     @abstractmethod
-    def furthest(self, directions: Array) -> Array:
+    def furthest(self, directions: Points) -> Points:
         """For each column, a point of the set that lies furthest in that direction."""
 
     @abstractmethod
-    def face(self, points: Array, gradients: Array) -> Callable[[Array], Array]:
-        """The projection onto the moves that keep each point on the constraints that block its descent."""
+    def face(self, points: Points, gradients: Points) -> Callable[[Points], Points]:
+        """A function that projects moves, `[dim, n]`, onto the face of the set that each point lies on.
+
+        Only the constraints that block a step against the point's gradient count. For a point in the
+        interior, the function leaves the move as it is.
+        """
 
     def lay_out(self, dim: int | None = None, like: PyTree = None, **vectors: PyTree) -> None:
-        """For a constructor: settle the action's shape, and store each of `vectors` flat, as that field."""
+        """Set the structure and shapes of an action. Call it from a constructor.
+
+        Args:
+            dim: The number of coordinates, if nothing else gives the action's shape. Defaults to 1.
+            like: An example action. By default, the first of `vectors` that is not a single number.
+            **vectors: Numbers or pytrees shaped like an action. Each is stored flat, in the field so named.
+        """
         trees = {
             name: checks.numeric_arrays(name, checks.numbers_as_list(tree)) for name, tree in vectors.items()
         }
