@@ -4,7 +4,9 @@ import doctest
 import importlib
 import pkgutil
 import re
+import sys
 import textwrap
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -28,6 +30,40 @@ def examples(page):
 
 def prose(page):
     return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+
+
+def test_the_readmes_call_never_calls_a_higher_row_of_the_layout(tmp_path, monkeypatch):
+    contract = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"][0]
+    rows = {folder: row for row, names in enumerate(contract["layers"]) for folder in names.split(" : ")}
+    calls = set()
+
+    def folder_of(frame):
+        package, _, path = frame.f_globals.get("__name__", "").partition(".")
+        return path.split(".")[0] if package == "ftpl_jax" else None
+
+    def note_call(code, offset):
+        frame = sys._getframe(1)
+        if not (callee := folder_of(frame)) or code.co_name == "__annotate__":  # which importing calls
+            return sys.monitoring.DISABLE
+        while frame := frame.f_back:
+            if caller := folder_of(frame):
+                calls.add((caller, callee, code.co_qualname))
+                break
+
+    tool, start = sys.monitoring.PROFILER_ID, sys.monitoring.events.PY_START
+    sys.monitoring.use_tool_id(tool, "layout")
+    sys.monitoring.register_callback(tool, start, note_call)
+    sys.monitoring.set_events(tool, start)
+    try:
+        test_a_pages_examples_run(README, tmp_path, monkeypatch)
+    finally:
+        sys.monitoring.free_tool_id(tool)
+    assert ("simulation", "results") in {call[:2] for call in calls}
+    run_what_they_are_handed = ("runtime", "_jax")
+    upwards = [
+        call for call in calls if rows[call[1]] < rows[call[0]] and call[0] not in run_what_they_are_handed
+    ]
+    assert not upwards, upwards
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from ftpl_jax.cumulative.sequence import SharedSequence
 from ftpl_jax.learners import OFTPL, Leader, Learner
 from ftpl_jax.learners.base import innermost, with_innermost
 from ftpl_jax.learners.noise import Gaussian
+from ftpl_jax.learners.rounds import LearnerCopy
 from ftpl_jax.oracles import Minimum, Oracle
 from ftpl_jax.oracles.descent import safe_widths
 from ftpl_jax.oracles.difficulty import Difficulty
@@ -26,7 +27,6 @@ from ftpl_jax.oracles.roughness import Roughness
 from ftpl_jax.problems.adversaries import Adversary
 from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.problem import Problem
-from ftpl_jax.problems.rounds import LearnerCopy
 from ftpl_jax.problems.setting import Setting
 from ftpl_jax.runtime.streams import pilot_key
 from ftpl_jax.simulation.comparators.comparator import Comparator

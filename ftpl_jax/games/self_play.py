@@ -18,7 +18,7 @@ from ftpl_jax.learners import Learner
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.faults import outside, raise_first_fault
-from ftpl_jax.problems.rounds import checkpoints
+from ftpl_jax.problems.setting import checkpoints
 from ftpl_jax.runtime.streams import root_key
 from ftpl_jax.simulation.comparators.comparator import Comparator
 from ftpl_jax.simulation.play import Play, play

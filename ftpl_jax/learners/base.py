@@ -12,6 +12,7 @@ from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, overridden
 from ftpl_jax._core.shapes import Key
 from ftpl_jax.cumulative import History, Past
+from ftpl_jax.learners.rounds import LearnerCopy
 from ftpl_jax.problems.losses import RoundLoss
 from ftpl_jax.problems.setting import Setting
 
@@ -111,6 +112,10 @@ class Learner(Component, ABC):
             return {}
         bounds = inner.regret_bounds(setting, rounds)
         return {label + _condition(self): bound for label, bound in bounds.items()}
+
+    def _copy_to_play(self, setting: Setting, key: Key) -> LearnerCopy:
+        """For an adversary that runs this learner."""
+        return LearnerCopy.first(self, setting, self.empty_past(setting), key)
 
     @property
     def _candidates(self) -> int:

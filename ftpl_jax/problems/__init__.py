@@ -1,1 +1,1 @@
-"""What is played: losses, domains, adversaries, and the order of a round."""
+"""What is played: losses, domains and adversaries."""

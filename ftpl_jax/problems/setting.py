@@ -4,11 +4,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jaxtyping import Int
 
 from ftpl_jax._core.components import Component, PyTree, static
+from ftpl_jax._core.integers import ceil_div
 from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.losses import Loss, RoundLoss
+
+_CHECKPOINTS = 32
 
 
 class Setting(Component):
@@ -40,3 +45,9 @@ class Setting(Component):
     def round_loss(self, z: PyTree) -> RoundLoss:
         """The loss of a round whose data is `z`, as a function of the action."""
         return RoundLoss(self.loss, jax.tree.map(jnp.asarray, z))
+
+
+def checkpoints(rounds: int) -> Int[np.ndarray, " checkpoints"]:
+    """The numbers of rounds after which the curves are taken, evenly spaced and ending at the horizon."""
+    count = min(_CHECKPOINTS, rounds)
+    return ceil_div(np.arange(1, count + 1) * rounds, count)

@@ -11,7 +11,7 @@ from ftpl_jax._core.components import PyTree
 from ftpl_jax.cumulative.landscape import excess_on_grid, grid_lines, replayed
 from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.problem import Problem
-from ftpl_jax.problems.rounds import checkpoints
+from ftpl_jax.problems.setting import checkpoints
 from ftpl_jax.results import plots
 
 if TYPE_CHECKING:

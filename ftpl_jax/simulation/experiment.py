@@ -16,8 +16,7 @@ from ftpl_jax.learners import Learner
 from ftpl_jax.learners.base import analysis_condition
 from ftpl_jax.oracles.kernel import one_blas_thread
 from ftpl_jax.problems.problem import Problem
-from ftpl_jax.problems.rounds import checkpoints
-from ftpl_jax.problems.setting import Setting
+from ftpl_jax.problems.setting import Setting, checkpoints
 from ftpl_jax.results.estimate import Measured
 from ftpl_jax.results.result import Result
 from ftpl_jax.results.storage import as_plain

@@ -11,9 +11,9 @@ from ftpl_jax.cumulative import History
 from ftpl_jax.learners import FTPL, Leader, Learner
 from ftpl_jax.learners.base import innermost
 from ftpl_jax.learners.noise import Noise
+from ftpl_jax.learners.rounds import Stage, play_round
 from ftpl_jax.oracles.exhaustive import Exact
 from ftpl_jax.problems.problem import Problem
-from ftpl_jax.problems.rounds import Stage, play_round
 
 
 class LearnerCode:

@@ -17,8 +17,8 @@ from ftpl_jax._jax.tracing import scalar, traced
 from ftpl_jax.cumulative.pool import probe_points
 from ftpl_jax.cumulative.sequence import SharedSequence, round_data
 from ftpl_jax.learners import Learner
-from ftpl_jax.problems.rounds import Move, checkpoints, move_shapes
-from ftpl_jax.problems.setting import Setting
+from ftpl_jax.learners.rounds import Move, move_shapes
+from ftpl_jax.problems.setting import Setting, checkpoints
 from ftpl_jax.simulation.measures import Measure, Round
 
 _SAMPLED_ROUNDS = 1024  # for the range of one round's number

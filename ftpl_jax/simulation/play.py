@@ -10,10 +10,10 @@ from ftpl_jax._core.compensated import RunningSum
 from ftpl_jax._core.components import PyTree
 from ftpl_jax.cumulative import History
 from ftpl_jax.learners import Learner
+from ftpl_jax.learners.rounds import Stage, play_round
 from ftpl_jax.problems.faults import first_time, outside
 from ftpl_jax.problems.problem import Problem
-from ftpl_jax.problems.rounds import Stage, checkpoints, play_round
-from ftpl_jax.problems.setting import Setting
+from ftpl_jax.problems.setting import Setting, checkpoints
 from ftpl_jax.runtime.streams import Streams
 from ftpl_jax.simulation.measures import Round
 from ftpl_jax.simulation.measuring import MeasureSet

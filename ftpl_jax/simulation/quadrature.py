@@ -25,8 +25,7 @@ from ftpl_jax.oracles.difficulty import Difficulty
 from ftpl_jax.oracles.screen import pool_size
 from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.losses import Loss
-from ftpl_jax.problems.rounds import checkpoints
-from ftpl_jax.problems.setting import Setting
+from ftpl_jax.problems.setting import Setting, checkpoints
 from ftpl_jax.runtime.workers import in_parallel
 
 _REPLICATES = 8  # points in a cell

@@ -17,7 +17,7 @@ from ftpl_jax.cumulative.pool import nearest_points
 from ftpl_jax.cumulative.sequence import SharedSequence, prefix_sums, round_data
 from ftpl_jax.cumulative.summation import one_round
 from ftpl_jax.problems.losses import Loss
-from ftpl_jax.problems.rounds import checkpoints
+from ftpl_jax.problems.setting import checkpoints
 
 _NEIGHBOURS = 8
 _JITTER = 1e-3

@@ -12,7 +12,7 @@ from ftpl_jax.learners import Learner
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.oracles.difficulty import oracle_fingerprint
 from ftpl_jax.problems.problem import Problem
-from ftpl_jax.problems.rounds import checkpoints
+from ftpl_jax.problems.setting import checkpoints
 from ftpl_jax.results.stamps import Identity
 from ftpl_jax.simulation.learner_code import LearnerCode
 from ftpl_jax.simulation.measures import Measure

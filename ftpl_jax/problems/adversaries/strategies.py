@@ -11,7 +11,6 @@ from ftpl_jax._core import checks
 from ftpl_jax._core.components import Component, PyTree, static
 from ftpl_jax._core.shapes import Key
 from ftpl_jax.problems.adversaries.base import Adversary
-from ftpl_jax.problems.rounds import LearnerCopy
 from ftpl_jax.problems.setting import Setting
 
 
@@ -27,11 +26,11 @@ class Foreseeing(Adversary):
 
     aim: Callable[[PyTree], PyTree] | None = static(default=None)
 
-    def init(self, setting: Setting, learner: Any, key: Key) -> tuple[LearnerCopy, PyTree] | None:
+    def init(self, setting: Setting, learner: Any, key: Key) -> PyTree:
         if learner is None:
             return None
         last_z = jax.tree.map(jnp.zeros_like, setting.z_shapes)
-        return LearnerCopy.first(learner, setting, learner.empty_past(setting), key), last_z
+        return learner._copy_to_play(setting, key), last_z
 
     def step(self, state: Any, last_action: PyTree, t: Array, key: Key) -> tuple[PyTree, PyTree]:
         if state is None:

@@ -15,13 +15,13 @@ from ftpl_jax.cumulative.pool import candidate_pool, spread_points
 from ftpl_jax.cumulative.summation import one_round
 from ftpl_jax.learners import Leader, LeaderInfo, Learner, Wrapper
 from ftpl_jax.learners.base import innermost, with_innermost
+from ftpl_jax.learners.rounds import move_shapes
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.oracles.descent import rounding
 from ftpl_jax.oracles.exhaustive import Exact
 from ftpl_jax.oracles.starts import cell_winners
 from ftpl_jax.problems.losses import RoundLoss
 from ftpl_jax.problems.problem import Problem
-from ftpl_jax.problems.rounds import move_shapes
 from ftpl_jax.problems.setting import Setting
 from ftpl_jax.results.audit import Audit
 from ftpl_jax.results.estimate import Estimate

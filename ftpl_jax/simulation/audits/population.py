@@ -21,8 +21,7 @@ from ftpl_jax.learners.proposals import Energy
 from ftpl_jax.learners.rates import Rate
 from ftpl_jax.oracles.descent import finite_or_worst
 from ftpl_jax.problems.losses import RoundLoss
-from ftpl_jax.problems.rounds import checkpoints
-from ftpl_jax.problems.setting import Setting
+from ftpl_jax.problems.setting import Setting, checkpoints
 
 SIZE = 64  # chains, and particles
 _SCRAMBLE = 100  # unlike the learner's pool

@@ -15,7 +15,7 @@ from ftpl_jax.oracles.branch_and_bound import trusted_bound
 from ftpl_jax.oracles.proof import unless_contradicted
 from ftpl_jax.problems.domains import Domain
 from ftpl_jax.problems.faults import first_time
-from ftpl_jax.problems.rounds import checkpoints
+from ftpl_jax.problems.setting import checkpoints
 from ftpl_jax.runtime.chunk_store import Rows
 
 

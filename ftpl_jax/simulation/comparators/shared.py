@@ -20,7 +20,7 @@ from ftpl_jax.oracles.roughness import Roughness
 from ftpl_jax.oracles.screen import Screen, pool_size
 from ftpl_jax.oracles.search import FEW_DIMENSIONS, Candidates
 from ftpl_jax.problems.faults import raise_first_fault
-from ftpl_jax.problems.rounds import checkpoints
+from ftpl_jax.problems.setting import checkpoints
 from ftpl_jax.runtime.chunk_store import Rows
 from ftpl_jax.runtime.workers import in_parallel
 

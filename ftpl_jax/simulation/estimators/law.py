@@ -18,10 +18,10 @@ from ftpl_jax._jax.compiler import Repeated, brief
 from ftpl_jax.cumulative import Objective, Table
 from ftpl_jax.cumulative.summation import one_round
 from ftpl_jax.learners import FTPL, Hedge
+from ftpl_jax.learners.rounds import Stage
 from ftpl_jax.oracles.starts import least_rows
 from ftpl_jax.problems.faults import first_time, raise_first_fault
 from ftpl_jax.problems.losses import RoundLoss
-from ftpl_jax.problems.rounds import Stage
 from ftpl_jax.results.estimate import Estimate
 from ftpl_jax.results.strata import Strata
 from ftpl_jax.runtime.chunk_store import Rows, Work

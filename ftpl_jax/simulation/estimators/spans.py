@@ -17,12 +17,12 @@ from ftpl_jax._jax.compiler import Repeated, brief
 from ftpl_jax.cumulative import History, Objective, Past
 from ftpl_jax.cumulative.sequence import round_data
 from ftpl_jax.learners import FTPL
+from ftpl_jax.learners.rounds import Move, Stage, end_round
 from ftpl_jax.oracles.kernel import Kernel
 from ftpl_jax.oracles.search import Search
 from ftpl_jax.problems.faults import raise_first_fault
 from ftpl_jax.problems.losses import RoundLoss
-from ftpl_jax.problems.rounds import Move, Stage, checkpoints, end_round
-from ftpl_jax.problems.setting import Setting
+from ftpl_jax.problems.setting import Setting, checkpoints
 from ftpl_jax.runtime.chunk_store import Rows
 from ftpl_jax.simulation.run import Run
 

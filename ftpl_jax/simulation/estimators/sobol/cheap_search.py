@@ -12,6 +12,7 @@ from ftpl_jax._core.compensated import RunningSum
 from ftpl_jax._jax.compiler import Repeated
 from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.summation import one_round
+from ftpl_jax.learners.rounds import Stage
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.oracles.descent import Tilted, finite_or_worst, safe_widths, where
 from ftpl_jax.oracles.kernel import tiling
@@ -19,7 +20,6 @@ from ftpl_jax.oracles.search import FEW_DIMENSIONS, SAME_POINT, Candidates, flat
 from ftpl_jax.oracles.starts import least_rows
 from ftpl_jax.oracles.steps import Spectral
 from ftpl_jax.problems.losses import RoundLoss
-from ftpl_jax.problems.rounds import Stage
 from ftpl_jax.simulation.estimators.sobol.draws import Batch, Draws, Source
 from ftpl_jax.simulation.estimators.sobol.minimiser_cache import MinimiserCache
 from ftpl_jax.simulation.estimators.spans import SharedPlay, Spans, Visit, sigmas_at

@@ -4,34 +4,29 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
-from jaxtyping import Int
 
 from ftpl_jax._core.components import PyTree
-from ftpl_jax._core.integers import ceil_div
 from ftpl_jax._core.shapes import IntScalar, Key
 from ftpl_jax._jax.compiler import tracing_afresh
+from ftpl_jax.cumulative import Past
 from ftpl_jax.problems.losses import RoundLoss
 from ftpl_jax.problems.setting import Setting
 from ftpl_jax.runtime.streams import observing_key
 
 if TYPE_CHECKING:
-    from ftpl_jax.cumulative import Past
-    from ftpl_jax.learners import Learner
-
-_CHECKPOINTS = 32
+    from ftpl_jax.learners.base import Learner
 
 
 class Stage(NamedTuple):
     """A learner between two rounds: its state, the cumulative loss, and how many rounds it has played."""
 
     state: PyTree
-    past: "Past"
+    past: Past
     t: IntScalar
 
     @classmethod
-    def first(cls, learner: "Learner", setting: Setting, past: "Past", key: Key) -> Stage:
+    def first(cls, learner: "Learner", setting: Setting, past: Past, key: Key) -> Stage:
         return cls(learner.init(setting, key), past, jnp.int32(0))
 
 
@@ -79,7 +74,7 @@ class LearnerCopy(NamedTuple):
     move: Move  # in the round that it has begun
 
     @classmethod
-    def first(cls, learner: "Learner", setting: Setting, past: "Past", key: Key) -> LearnerCopy:
+    def first(cls, learner: "Learner", setting: Setting, past: Past, key: Key) -> LearnerCopy:
         stage = Stage.first(learner, setting, past, key)
         shapes = jax.eval_shape(begin_round, learner, stage, key)
         return cls(
@@ -98,9 +93,3 @@ class LearnerCopy(NamedTuple):
         domain = self.setting.domain
         in_real_numbers = domain.unflatten(domain.flatten(action).astype(float))
         return self._replace(stage=stage, move=Move(in_real_numbers, info))
-
-
-def checkpoints(rounds: int) -> Int[np.ndarray, " checkpoints"]:
-    """The numbers of rounds after which the curves are taken, evenly spaced and ending at the horizon."""
-    count = min(_CHECKPOINTS, rounds)
-    return ceil_div(np.arange(1, count + 1) * rounds, count)
