@@ -36,6 +36,7 @@ def test_the_readmes_call_never_calls_a_higher_row_of_the_layout(tmp_path, monke
     contract = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"][0]
     rows = {folder: row for row, names in enumerate(contract["layers"]) for folder in names.split(" : ")}
     calls = set()
+    list(make_api.public())  # importing defines classes, which is no part of a call
 
     def folder_of(frame):
         package, _, path = frame.f_globals.get("__name__", "").partition(".")
@@ -43,7 +44,7 @@ def test_the_readmes_call_never_calls_a_higher_row_of_the_layout(tmp_path, monke
 
     def note_call(code, offset):
         frame = sys._getframe(1)
-        if not (callee := folder_of(frame)) or code.co_name == "__annotate__":  # which importing calls
+        if not (callee := folder_of(frame)):
             return sys.monitoring.DISABLE
         while frame := frame.f_back:
             if caller := folder_of(frame):

@@ -124,12 +124,15 @@ def test_one_path_is_measured_and_a_changed_global_is_seen():
 def test_the_interval_leaves_room_for_what_no_seed_met():
     class RarelyHigh(fj.Learner):
         def act(self, state, past, key):
-            return (jax.random.uniform(key, (1,)) < 1e-3).astype(float), None
+            is_high = jax.random.uniform(key, (1,)) < 1e-3
+            return is_high.astype(float), is_high[0]
 
     overrun = fj.measures.Custom(lambda x, z, info: x[0] > 0.5)
-    total = simulate(PROBLEM, RarelyHigh(), 16, measures={"overrun": overrun}).measures["overrun"].last
-    assert total.mean == 0
-    assert 6e-3 < total.high < 0.2
+    reported = fj.measures.Custom(lambda x, z, info: info)
+    result = simulate(PROBLEM, RarelyHigh(), 16, measures={"overrun": overrun, "reported": reported})
+    for total in result.totals.values():
+        assert total.mean == 0
+        assert 6e-3 < total.high < 0.2
 
 
 @pytest.mark.slow

@@ -81,6 +81,30 @@ def test_an_oracle_that_is_not_exact_for_the_loss_is_refused():
         simulate(fj.Problem(linear, Rankings(), COSTS), fj.OGD(0.1))
 
 
+def test_the_audit_refuses_an_exact_oracle_that_mishandles_the_noise():
+    class Deaf(BySorting):
+        def solve(self, objective, sigma, key):
+            return super().solve(objective, None, key)
+
+    class Careless(Rankings):
+        exact_oracle = Deaf()
+
+    with pytest.raises(ValueError, match="exact_oracle is not exact"):
+        simulate(fj.Problem(linear, Careless(), COSTS), fj.FTPL(0.1), 1024)
+
+
+def test_a_domain_must_keep_to_the_actions_that_it_lists():
+    class Ends(fj.Box):
+        listed_actions = np.array([[0.0, 1.0]])
+
+    class FromTheLowEnd(Ends):
+        middle = property(lambda self: jnp.zeros(1))
+
+    for kind, name in ((Ends, "middle"), (FromTheLowEnd, "project")):
+        with pytest.raises(ValueError, match=f"{name} gives .* not among its listed_actions"):
+            fj.Problem(linear, kind(0, 1), [[1.0]])
+
+
 class Corners(fj.Box):
     listed_actions = property(lambda self: np.array([*itertools.product((0.0, 1.0), repeat=self.dim)]).T)
     middle = property(lambda self: jnp.zeros(self.dim))

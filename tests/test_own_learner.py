@@ -122,6 +122,41 @@ def test_a_subclass_keeps_its_bounds_and_shortcuts_until_it_changes_the_play():
         simulate(PROBLEM, Greedy(), method="sobol")
 
 
+def test_a_guess_of_your_own_inherits_no_bound_or_shortcut_and_makes_no_wrapper():
+    class Doubled(fj.guesses.Last):
+        helper: fj.Learner = None
+
+        def value(self, state, action):
+            return 2 * super().value(state, action)
+
+    learner, setting = fj.OFTPL(1.0, Doubled(fj.FTPL(0.5))), PROBLEM.setting
+    described = learner.describe(setting)
+    assert (learner.analysed_as, described["eta"], described["guess_averages_losses"]) == (
+        "OFTPL",
+        1.0,
+        False,
+    )
+    state = learner.update(learner.init(setting, jax.random.key(0)), jnp.zeros(1), PROBLEM.round_loss(1.0))
+    assert learner.followed(state, fj.History.empty(PROBLEM).add(1.0))(jnp.zeros(1)) == pytest.approx(3)
+
+
+def test_a_bound_says_that_it_needs_an_exact_oracle_where_none_was_audited():
+    result = simulate(PROBLEM, fj.FTPL(1.0, oracle=ROUGH), method="sobol", audit=False)
+    assert "derived bound, if the oracle is exact" in result.bounds(lipschitz=2)
+
+
+@pytest.mark.slow
+def test_the_audit_follows_the_path_of_a_learner_that_remembers_its_actions():
+    numbers = np.random.default_rng(0).random(300)
+    learner = fj.FTRL(0.5, linearised=True, regulariser=lambda x: jnp.sum(x**2), oracle=ROUGH)
+    result = simulate(fj.Problem(squared, fj.Box(0, 1), numbers), learner, 2, record_actions=True)
+    gradients = 2 * (result.actions[0, :, 0] - numbers)
+    slopes = (gradients.cumsum() - gradients)[result.audit.rounds, None]
+    coarse, fine = (np.min(slopes * x + 2 * x**2, 1) for x in (np.linspace(0, 1, 3), np.linspace(0, 1, 4001)))
+    assert len(slopes) < 300
+    assert_allclose(result.audit.gaps[0], coarse - fine, atol=1e-4)
+
+
 def test_a_learner_states_a_bound_of_its_own_which_is_stored(tmp_path):
     class Still(fj.Learner):
         def act(self, state, past, key):

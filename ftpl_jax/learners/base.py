@@ -9,13 +9,14 @@ import numpy as np
 from jaxtyping import Int
 
 from ftpl_jax._core import checks
-from ftpl_jax._core.components import Component, PyTree, overridden
+from ftpl_jax._core.components import Component, PyTree, overridden, package_class
 from ftpl_jax._core.shapes import Key
 from ftpl_jax.cumulative import History, Past
 from ftpl_jax.learners.rounds import LearnerCopy
 from ftpl_jax.problems.losses import RoundLoss
 from ftpl_jax.problems.setting import Setting
 
+_ANALYSES = ("FTPL", "OFTPL", "Hedge", "deterministic", None)
 # A subclass may replace these and still play as its parent does, at whatever rate it reports.
 _BESIDE_PLAY = {"checked", "describe", "needs_lipschitz", "regret_bounds", "replace", "tuned_rate"}
 
@@ -79,6 +80,8 @@ class Learner(Component, ABC):
 
     def checked(self, setting: Setting) -> Self:
         """This learner, with the user's functions that it holds checked and traced as they are now."""
+        if self.analysed_as not in _ANALYSES:
+            raise ValueError(f"analysed_as must be one of {_ANALYSES}, got {self.analysed_as!r}")
         for inner in _inner_learners(self):
             if _needs_observe(inner) and not _calls_observe(self):
                 raise TypeError(
@@ -185,7 +188,9 @@ def analysis_condition(learner: Learner) -> str:
 
 
 def _condition(wrapper: Learner) -> str:
-    return f", if {type(wrapper).__name__} changes no action" if changes_play(wrapper) else ""
+    if not changes_play(wrapper) or "analysed_as" in overridden(wrapper):
+        return ""
+    return f", if {type(wrapper).__name__} changes no action"
 
 
 def _calls_observe(wrapper: Learner) -> bool:
@@ -203,8 +208,10 @@ def _needs_observe(learner: Learner) -> bool:
 
 
 def _wrapped(learner: Learner) -> Learner | None:
+    """A leader, or a learner with a rate, plays by rules of its own, whatever it holds."""
+    can_wrap = isinstance(learner, Wrapper) or package_class(learner) is Learner
     inner = _inner_learners(learner)
-    return inner[0] if len(inner) == 1 else None
+    return inner[0] if can_wrap and len(inner) == 1 else None
 
 
 def _inner_learners(learner: Learner) -> list[Learner]:
@@ -219,5 +226,5 @@ def _with_inner_learners[Outer: Learner](learner: Outer, change: Callable[[Learn
 
 
 def _parts(learner: Learner) -> tuple[list[Any], Any]:
-    """Its leaves as a pytree, where a learner inside it is one leaf."""
-    return jax.tree.flatten(learner, is_leaf=lambda part: isinstance(part, Learner) and part is not learner)
+    """Its leaves as a pytree, where each part inside it, such as a learner or a guess, is one leaf."""
+    return jax.tree.flatten(learner, is_leaf=lambda part: isinstance(part, Component) and part is not learner)

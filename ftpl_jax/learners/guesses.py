@@ -24,6 +24,13 @@ __all__ = ["Fading", "Forecast", "Guess", "Last", "Mean", "Mixture", "Periodic"]
 class Guess(Component, ABC):
     """A state that follows the losses, and the function that it stands for. Your own defines these three."""
 
+    def __init_subclass__(cls) -> None:
+        """A user's class that changes the guess inherits neither its parent's shortcut nor its guarantee."""
+        super().__init_subclass__()
+        if cls.__module__ != __name__ and vars(cls).keys() & {"init", "update", "value"}:
+            for name in {"added_to", "averages_losses"} - vars(cls).keys():
+                setattr(cls, name, vars(Guess)[name])
+
     @abstractmethod
     def init(self, setting: Setting) -> PyTree:
         """The state before round 1."""

@@ -9,13 +9,14 @@ from jax import Array
 from jaxtyping import Float
 
 from ftpl_jax._core import checks
-from ftpl_jax._core.components import PyTree, static
+from ftpl_jax._core.components import PyTree, is_foreign, static
 from ftpl_jax._core.shapes import Key, Scalar, Vector
 from ftpl_jax.cumulative import Extended, Objective, Past
 from ftpl_jax.learners.base import Learner
 from ftpl_jax.learners.gradient import descent_rate
 from ftpl_jax.learners.rates import Rate, Rated
 from ftpl_jax.oracles import MultiStart, Oracle
+from ftpl_jax.oracles.exhaustive import Exact
 from ftpl_jax.problems.losses import Loss, OfAction, RoundLoss
 from ftpl_jax.problems.setting import Setting
 
@@ -56,11 +57,19 @@ class Leader(Learner):
         return MultiStart() if self.oracle is None else self.oracle
 
     @property
+    def _remembers_actions(self) -> bool:
+        """Whether what it minimises, or where it starts, can depend on the actions that it has played."""
+        return self.search.warm or is_foreign(self)
+
+    @property
     def _candidates(self) -> int:
         return self.search.pool_size
 
     def describe(self, setting: Setting) -> dict[str, Any]:
-        return {"oracle": str(self.search)} | super().describe(setting)
+        described: dict[str, Any] = {"oracle": str(self.search)}
+        if isinstance(self.search, Exact) and setting.domain.exact_oracle is None:
+            described["oracle_is_exact"] = True
+        return described | super().describe(setting)
 
 
 class FTL(Leader):
@@ -114,6 +123,10 @@ class FTRL(Rated, Leader):
             raise ValueError(
                 "linearised FTRL with the default regulariser is a projection, and takes no oracle"
             )
+
+    @property
+    def _remembers_actions(self) -> bool:
+        return self.linearised or super()._remembers_actions
 
     @property
     def _has_closed_form(self) -> bool:

@@ -17,6 +17,7 @@ from ftpl_jax.cumulative import Objective
 from ftpl_jax.cumulative.objective import Ranges
 from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.descent import Probe, Tilted, rounding, safe_widths, tilt, where
+from ftpl_jax.oracles.exhaustive import NOT_EXACT
 from ftpl_jax.oracles.multistart import MultiStart
 from ftpl_jax.oracles.secants import STATED_ULPS, Claim, fails_for_sum
 from ftpl_jax.problems.domains import Domain, Simplex
@@ -192,9 +193,7 @@ def trusted_bound(domain: Domain, lower_bound: Any, value: Any) -> np.ndarray:
     """
     if (np.isnan(lower_bound) & np.isfinite(value)).any():
         if domain.exact_oracle is not None:
-            raise ValueError(
-                "the domain's exact_oracle is not exact for this loss: another action does better"
-            )
+            raise ValueError(NOT_EXACT)
         raise ValueError("a gradient or a secant contradicts the stated lipschitz or smoothness constant")
     return np.minimum(lower_bound, value)
 

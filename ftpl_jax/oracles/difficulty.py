@@ -77,7 +77,7 @@ class Difficulty(NamedTuple):
         several times as many starts.
         """
         if self.domain.is_solved_exactly:
-            return Exact()
+            return Exact(only_better=isinstance(oracle, Exact) and self.domain.exact_oracle is not None)
         if (named := oracle.stronger()) is not None:
             return named
         if self.evolves:

@@ -16,6 +16,7 @@ from ftpl_jax.oracles.base import Minimum, Oracle
 from ftpl_jax.oracles.descent import tilt
 from ftpl_jax.problems.domains import Finite
 
+NOT_EXACT = "the domain's exact_oracle is not exact for this loss: another action does better"
 _ROUNDING_ULPS = 256  # by which two sums of many losses may differ and still tie
 
 
@@ -51,7 +52,12 @@ class Exact(Oracle):
     """The domain's `exact_oracle`, or else a trial of all its `listed_actions`.
 
     The value is its own lower bound. That is NaN if a candidate shows the domain's oracle not to be exact.
+
+    Attributes:
+        only_better: For an audit of itself: give that candidate, with an infinite value if there is none.
     """
+
+    only_better: bool = static(default=False)
 
     @jit
     def solve(self, objective: Objective, sigma: Vector | None, key: Key) -> Minimum:
@@ -64,7 +70,11 @@ class Exact(Oracle):
         rival = domain.nearest(domain.flatten(Minimum.among(domain, candidates, sums, sigma).point))
         value, rivals_value = tilt(objective, sigma).probe(jnp.stack([point, rival], 1), "values").values
         size = jnp.abs(value) + jnp.mean(jnp.abs(sums), where=jnp.isfinite(sums))
+        if sigma is not None:
+            size += jnp.abs(sigma * point).sum()
         is_beaten = rivals_value < value - _ROUNDING_ULPS * jnp.finfo(value.dtype).eps * size
+        if self.only_better:
+            return Minimum(domain.unflatten(rival), jnp.where(is_beaten, rivals_value, jnp.inf))
         return Minimum(domain.unflatten(point), value, jnp.where(is_beaten, jnp.nan, value))
 
     def __str__(self) -> str:

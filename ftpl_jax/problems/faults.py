@@ -35,13 +35,13 @@ class NonFiniteLossError(FloatingPointError, ValueError):
 def raise_first_fault(
     rounds: int,
     first_seed: int,
-    in_domain: ArrayLike,
+    bad_in_domain: ArrayLike,
     played: ArrayLike = _NEVER,
     bad_action: ArrayLike = _NEVER,
 ) -> None:
     """Each array holds, per seed, the first t at which its kind of fault occurred, or at least `rounds`."""
     # In a tie the first row is the cause: an action outside the domain may well have a NaN loss.
-    times = np.stack(np.broadcast_arrays(bad_action, played, np.atleast_1d(in_domain)))
+    times = np.stack(np.broadcast_arrays(bad_action, played, np.atleast_1d(bad_in_domain)))
     faulty = np.flatnonzero(times.min(0) < rounds)
     if not faulty.size:
         return

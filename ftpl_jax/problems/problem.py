@@ -141,6 +141,7 @@ class Problem(Component):
         if is_foreign(self.domain):
             geometry, _ = traced("the domain", "points", _geometry, self.domain, jax.random.key(0))
             known += [geometry.fingerprint, f"{self.domain.is_convex}"]
+            _check_listed(self.domain)
         if (fingerprint := fingerprints.joined(*known)) != self.loss.fingerprint:
             if not isinstance(self.adversary, Fixed) and trace_adversary()[0] != source:
                 raise _unsteady("the adversary", "draw with jax.random and the key that it is given")
@@ -181,6 +182,22 @@ def _check_resolution(domain: Domain) -> None:
             f"{checks.float_type()} cannot resolve coordinate {coarse.argmax()} of the domain, which is "
             "narrow and far from 0; shift it, or run under jax.enable_x64(True)"
         )
+
+
+def _check_listed(domain: Domain) -> None:
+    """A learner could otherwise play an action that the comparator never tries."""
+    if domain.listed_actions is None:
+        return
+    listed = np.asarray(domain.listed_actions, float)
+    if listed.ndim != 2 or len(listed) != domain.dim:
+        raise ValueError(f"listed_actions must be columns of length {domain.dim}, got shape {listed.shape}")
+    between = listed[:, [0]] + np.array([0.2, 0.45, 0.8]) * (listed[:, [-1]] - listed[:, [0]])
+    points = {"middle": domain.middle[:, None], "project": domain.project(jnp.asarray(between))}
+    slack = 1e-5 * np.abs(listed).max(1, keepdims=True)
+    for name, columns in points.items():
+        for point in np.asarray(columns).T:
+            if not (np.abs(listed - point[:, None]) <= slack).all(0).any():
+                raise ValueError(f"the domain's {name} gives {point}, which is not among its listed_actions")
 
 
 def _geometry(domain: Domain, key: Key) -> PyTree:

@@ -96,7 +96,8 @@ class _Analysis:
             return self._perturbed(_mean_gaps(audit, self.checkpoints), *audit.alpha_beta)
         if settings["oracle"].startswith("Degraded"):
             return {}
-        caveat = "" if settings.get("method") in ("law", "sobol") else ", if the oracle is exact"
+        is_exact = settings.get("method") == "law" or settings.get("oracle_is_exact")
+        caveat = "" if is_exact else ", if the oracle is exact"
         exact = self._perturbed(np.zeros(len(self.checkpoints)), 0, 0)
         return {label + caveat: curve for label, curve in exact.items()}
 

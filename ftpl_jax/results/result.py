@@ -103,11 +103,11 @@ class Result(display.Summarised):
     @property
     def dynamic_regret(self) -> Estimate:
         """The expected regret against each round's own best action. Those are the best found, not proved."""
-        return self._loss_less(self._measured(self.dynamic_loss))
+        return self._loss_less(self._of_changing(self.dynamic_loss))
 
     def switching_regret(self, switches: int | None = None) -> Estimate:
         """The expected regret against the best actions found that change at most so many times."""
-        least = self._measured(self.switching_losses)
+        least = self._of_changing(self.switching_losses)
         measured = least.shape[-1] - 1
         asked = measured if switches is None else checks.whole("switches", switches, least=0)
         usable = min(asked, self.rounds - 1)
@@ -288,7 +288,7 @@ class Result(display.Summarised):
         return [0.0, 0.0] if self.margins is None else self.margins[:, -1].tolist()
 
     @staticmethod
-    def _measured(least: Any) -> np.ndarray:
+    def _of_changing(least: Any) -> np.ndarray:
         if least is None:
             raise ValueError("dynamic and switching regret were not measured; pass switches=k to simulate")
         return least

@@ -25,7 +25,7 @@ from ftpl_jax.runtime.streams import root_key
 from ftpl_jax.simulation.audits.oracle import NEGLIGIBLE
 from ftpl_jax.simulation.audits.sampler import lag
 from ftpl_jax.simulation.comparators.comparator import Comparator
-from ftpl_jax.simulation.estimators.choice import estimator_for
+from ftpl_jax.simulation.estimators.choice import check_method, estimator_for
 from ftpl_jax.simulation.learner_code import LearnerCode
 from ftpl_jax.simulation.lipschitz import lipschitz_source, setting_for
 from ftpl_jax.simulation.measuring import MeasureSet
@@ -48,6 +48,7 @@ class Experiment:
         checks.instance("problem", problem, Problem, "fj.Problem(loss, domain, data)")
         for learner in learners:
             checks.instance("learner", learner, Learner, "fj.FTPL(eta=0.1)")
+        check_method(options.method)
         self.problem = problem.checked()
         self.key = root_key(options.key)
         self.comparator = Comparator(self.problem, learners, options.comparator, self.key, options.switches)

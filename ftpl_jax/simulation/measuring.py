@@ -74,10 +74,14 @@ class MeasureSet(Component):
             )
 
     def sampled_ranges(self, learner: Learner, setting: Setting, sequence: SharedSequence) -> np.ndarray:
-        """How much each curve's number varies from round to round, under actions spread over the domain."""
+        """How much each curve's number varies from round to round, under actions spread over the domain.
+
+        One that never varies there may yet turn on a rare `info`, so it is taken to vary by 1, like a count.
+        """
         info = jax.tree.map(jnp.zeros_like, move_shapes(learner, setting).info)
         numbers = _at_probes(self, setting, info, sequence.padded, sequence.rounds)
-        return np.ma.masked_invalid(np.asarray(numbers, float)).ptp(0).filled(0)
+        ranges = np.ma.masked_invalid(np.asarray(numbers, float)).ptp(0).filled(0)
+        return np.where(ranges > 0, ranges, 1)
 
 
 def _called(name: str) -> str:
@@ -117,7 +121,7 @@ def _at_probes(measures: MeasureSet, setting: Setting, info: PyTree, sequence: P
 
     def step(states: list[PyTree], probe: tuple[Array, Any]) -> tuple[list[PyTree], Array]:
         number, point = probe
-        t = number % rounds
+        t = (number * jnp.maximum(rounds / _SAMPLED_ROUNDS, 1)).astype(int) % rounds
         round_loss = setting.round_loss(round_data(sequence, t))
         return measures.step(states, Round(t, setting.domain.unflatten(point), info, round_loss))
 

@@ -10,7 +10,6 @@ from ftpl_jax.oracles import Oracle
 from ftpl_jax.results.result import CHANGING_REGRETS
 from ftpl_jax.simulation.measures import Measure
 
-METHODS = ("auto", "seeds", "sobol", "law")
 MOST_SEEDS = 2**24
 
 
@@ -33,8 +32,6 @@ class Options:
             raise ValueError(f"seeds must be at most {MOST_SEEDS:,}, got {self.seeds:,}")
         if self.tolerance is not None:
             checks.positive("tolerance", self.tolerance)
-        if self.method not in METHODS:
-            raise ValueError(f"method must be one of {METHODS}, got {self.method!r}")
         if self.comparator is not None:
             checks.instance("comparator", self.comparator, Oracle, "fj.oracles.MultiStart(starts=256)")
         if self.switches is not None:

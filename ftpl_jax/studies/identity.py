@@ -5,7 +5,6 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from ftpl_jax._core.components import is_foreign
 from ftpl_jax._jax import fingerprints
 from ftpl_jax._jax.fingerprints import UNKNOWN, is_unknown, joined
 from ftpl_jax.learners import Learner
@@ -62,7 +61,7 @@ class Identifier:
         learner = given.checked(problem.setting)
         # What it says of itself is stored with the result, and decides the bounds that are drawn.
         said: list[Any] = []
-        if is_foreign(learner):
+        if fingerprints.holds_code(learner):
             setting = problem.setting._with(lipschitz=1.0)
             said = [learner.describe(setting), learner.regret_bounds(setting, checkpoints(problem.rounds))]
         return joined(

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from ftpl_jax.simulation.estimators.choice import check_method
 from ftpl_jax.simulation.options import Options
 from ftpl_jax.studies.faults import StudyError, unknown
 
@@ -17,6 +18,10 @@ class StudyOptions(Options):
 
     key: Annotated[int, Field(ge=0, lt=2**64)] = 0
     precision: Literal["float32", "float64"] = "float32"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_method(self.method)
 
 
 class Study(BaseModel):

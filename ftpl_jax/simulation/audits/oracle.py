@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from ftpl_jax._core.compensated import RunningSum
-from ftpl_jax._core.components import PyTree, is_foreign
+from ftpl_jax._core.components import PyTree
 from ftpl_jax.cumulative import History, Past
 from ftpl_jax.cumulative.pool import candidate_pool, spread_points
 from ftpl_jax.cumulative.summation import one_round
@@ -18,7 +18,7 @@ from ftpl_jax.learners.base import innermost, with_innermost
 from ftpl_jax.learners.rounds import move_shapes
 from ftpl_jax.oracles import Oracle
 from ftpl_jax.oracles.descent import rounding
-from ftpl_jax.oracles.exhaustive import Exact
+from ftpl_jax.oracles.exhaustive import NOT_EXACT, Exact
 from ftpl_jax.oracles.starts import cell_winners
 from ftpl_jax.problems.losses import RoundLoss
 from ftpl_jax.problems.problem import Problem
@@ -68,6 +68,9 @@ def with_oracle_audit(run: Run, outcome: Outcome, counted: bool) -> Outcome:
 
     def compute(first: int, count: int, device: Any) -> Rows:
         audit, rechecked = auditing.of_seeds(seeds, counted)
+        is_on_trust = isinstance(auditing.oracle, Exact) and run.problem.domain.exact_oracle is not None
+        if is_on_trust and audit.worst_gap > 0:
+            raise ValueError(NOT_EXACT)
         rows = vars(audit).copy()
         if counted and rechecked.measure_shifts is not None:
             rows["measure_margins"] = _MEASURE_ALLOWANCE * Estimate.of(rechecked.measure_shifts).high
@@ -101,6 +104,7 @@ class _OracleAudit:
     """Plays a few seeds, and solves a sample of their rounds again with a stronger search.
 
     Attributes:
+        oracle: The leader's.
         is_unwrapped: Whether it plays the leader without its wrappers, since they hide what it reports.
     """
 
@@ -110,7 +114,7 @@ class _OracleAudit:
         self._difficulty = run.comparator.difficulty
         leader = innermost(run.learner)
         assert isinstance(leader, Leader)
-        self._oracle = leader.search
+        self.oracle = leader.search
         is_wrapped = leader is not run.learner
         self.is_unwrapped = is_wrapped and not _leader_infos(move_shapes(run.learner, run.setting).info)
         self._learner = leader if self.is_unwrapped else run.learner
@@ -121,17 +125,18 @@ class _OracleAudit:
 
         An audit that is `counted` in the interval is never smaller than a pilot, lest its noise widen that.
         """
-        oracle = self._oracle
+        oracle = self.oracle
         horizon = self._problem.rounds
         strong = self._difficulty.stronger_than(oracle)
         solves = int(_BUDGET * seeds * horizon * oracle.evaluations / strong.evaluations)
-        if isinstance(oracle, Exact):  # there is nothing to find
+        if isinstance(oracle, Exact):  # the least audit checks that it is
             solves = 0
         audited = max(_LEAST_SEEDS, min(solves // horizon, seeds) // _WIDTH * _WIDTH)
         rounds = max(solves // audited, self._least_rounds(counted))
         # A round that is not rechecked is played only if something later depends on its action.
-        is_ours = not (is_foreign(self._learner) or self._measures)
-        play_all = self._problem.adversary.adaptive or oracle.warm or not is_ours
+        learner = self._learner
+        is_forgetful = isinstance(learner, Leader) and not learner._remembers_actions
+        play_all = self._problem.adversary.adaptive or self._measures is not None or not is_forgetful
         return self._recheck(oracle, range(audited), rounds, play_all, counted)
 
     def enough_effort(self) -> int:
@@ -230,18 +235,18 @@ def _one_seed(
     measures: MeasureSet | None,
     seed: Array,
 ) -> _Rechecked:
-    run = play(problem, auditor, setting, past, key, seed, measures)
-    rechecks = run.infos
+    audited = play(problem, auditor, setting, past, key, seed, measures)
+    rechecks = audited.infos
 
     def both_losses(of_round: tuple[Array, Array, PyTree]) -> tuple[Array, Array]:
         played, better, z = of_round
         return problem.loss.at_vector(played, z), problem.loss.at_vector(better, z)
 
-    played, better = lax.map(both_losses, (run.actions, rechecks.point, run.sequence))
+    played, better = lax.map(both_losses, (audited.actions, rechecks.point, audited.sequence))
     shifts = jnp.where(rechecks.gap > 0, played - better, 0)
-    measure_shifts = run.measured.total if run.measured else None
+    measure_shifts = audited.measured.total if audited.measured else None
     return _Rechecked(
-        rechecks.gap, shifts, rechecks.sigma_norm, played, run.losses, run.sequence, measure_shifts
+        rechecks.gap, shifts, rechecks.sigma_norm, played, audited.losses, audited.sequence, measure_shifts
     )
 
 

@@ -194,7 +194,7 @@ class Comparator:
         if self.shared is None:
             found = jax.device_get(compiled(hindsight)(*self._arguments, rows))
             self.shared = as_rows(self._problem.domain, found) | {"points": found.points.T}
-            raise_first_fault(self._problem.rounds, 0, in_domain=self.shared.pop("bad_loss"))
+            raise_first_fault(self._problem.rounds, 0, bad_in_domain=self.shared.pop("bad_loss"))
             if not self._problem.domain.is_solved_exactly:
                 self.roughness.look_near(self.shared["best_point"])
         self._shared_changing = None

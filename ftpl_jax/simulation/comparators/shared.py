@@ -172,7 +172,7 @@ class SharedComparator:
 
     def _raise_fault(self, faulty: np.ndarray) -> None:
         if faulty.any():
-            raise_first_fault(self._sequence.rounds, 0, in_domain=faulty.argmax())
+            raise_first_fault(self._sequence.rounds, 0, bad_in_domain=faulty.argmax())
 
     def _scored(self, points: np.ndarray) -> Rows:
         """A search's own values are off in their last digits, so its points are scored as a learner's are.
@@ -187,5 +187,5 @@ class SharedComparator:
         sums = np.where(np.isnan(sums), np.inf, sums)
         least = sums.min(1)
         if (unscored := ~(np.abs(least) <= np.finfo(checks.float_type()).max)).any():
-            raise_first_fault(rounds, 0, in_domain=self._marks[unscored.argmax()] - 1)
+            raise_first_fault(rounds, 0, bad_in_domain=self._marks[unscored.argmax()] - 1)
         return {"best_point": points[:, sums[-1].argmin()], "best_losses": least, "points": points}

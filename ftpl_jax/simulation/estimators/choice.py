@@ -10,6 +10,11 @@ from ftpl_jax.simulation.run import Run
 ESTIMATORS = {estimator.name: estimator for estimator in (Law(), Sobol(), Seeds())}
 
 
+def check_method(method: str) -> None:
+    if method not in (methods := ("auto", *ESTIMATORS)):
+        raise ValueError(f"method must be one of {methods}, got {method!r}")
+
+
 def estimator_for(run: Run) -> Estimator:
     """The one that was asked for, or else the first that pays and is valid."""
     method = run.options.method

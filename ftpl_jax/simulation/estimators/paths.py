@@ -109,9 +109,9 @@ def by_paths(run: Run) -> Outcome:
     def compute(first: int, count: int, device: Any) -> Rows:
         played = batched()(np.arange(first, first + count, dtype=np.uint32), device)
         rows = {} if comparator.shared else comparator.of_seeds(played.sequence, device)
-        in_domain = rows.pop("bad_loss", np.full(count, problem.rounds))
+        bad_in_domain = rows.pop("bad_loss", np.full(count, problem.rounds))
         if first == 0:
-            raise_first_fault(problem.rounds, 0, in_domain[0], played.bad_loss[0], played.bad_action[0])
+            raise_first_fault(problem.rounds, 0, bad_in_domain[0], played.bad_loss[0], played.bad_action[0])
         losses = _rescored(run, played) if comparator.shared else played.losses.on_host()
         # A move off the domain's edge can make a loss NaN.
         is_sound = np.minimum(played.bad_loss, played.bad_action) == problem.rounds

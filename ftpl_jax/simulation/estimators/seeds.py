@@ -39,13 +39,14 @@ class Seeds(Estimator):
         return None
 
     def estimate(self, run: Run) -> Outcome:
-        given = run.learner
+        given = innermost(run.learner)
+        has_default_oracle = isinstance(given, Leader) and given.oracle is None
         learner = with_enough_effort(run)
         run = run._replace(learner=learner, comparator=run.comparator.ahead_of(learner))
         has_one_path = run.store.decided("deterministic", partial(is_deterministic, run))
         outcome = by_paths(run) if has_one_path else by_seeds(run)
         outcome = with_sampler_audit(run, outcome)
-        outcome = with_oracle_audit(run, outcome, counted=learner is not given)
+        outcome = with_oracle_audit(run, outcome, counted=has_default_oracle)
         settings = learner.describe(run.setting) | {"comparator": run.comparator.search}
         return outcome._replace(settings=settings | outcome.settings)
 
@@ -70,8 +71,8 @@ def by_seeds(run: Run, stream: str = "seeds") -> Outcome:
     def compute(first: int, count: int, device: Any) -> Rows:
         played = batched()(np.arange(first, first + count, dtype=np.uint32), device)
         rows = {} if comparator.shared else comparator.of_seeds(played.sequence, device)
-        in_domain = rows.pop("bad_loss", problem.rounds)
-        raise_first_fault(problem.rounds, first, in_domain, played.bad_loss, played.bad_action)
+        bad_in_domain = rows.pop("bad_loss", problem.rounds)
+        raise_first_fault(problem.rounds, first, bad_in_domain, played.bad_loss, played.bad_action)
         rows["losses"] = played.losses.on_host()
         if options.record_actions:
             rows["actions"] = played.actions

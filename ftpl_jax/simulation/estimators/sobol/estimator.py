@@ -50,9 +50,11 @@ class Sobol(Estimator):
         if run.learner.oracle is not None:
             return with_oracle_audit(run, _with_one_level(run), counted=False)
         if run.problem.domain.is_solved_exactly:
-            exact = Exact()
-            outcome = _with_one_level(run._replace(learner=run.learner._with(oracle=exact)))
-            return outcome._replace(settings=outcome.settings | {"oracle": str(exact)})
+            run = run._replace(learner=run.learner._with(oracle=Exact()))
+            outcome = _with_one_level(run)
+            outcome = outcome._replace(settings=outcome.settings | run.learner.describe(run.setting))
+            is_listed = run.problem.domain.exact_oracle is None  # then there is nothing to take on trust
+            return outcome if is_listed else with_oracle_audit(run, outcome, counted=True)
         return _with_two_levels(run)
 
 
