@@ -83,7 +83,7 @@ class Learner(Component, ABC):
         if self.analysed_as not in _ANALYSES:
             raise ValueError(f"analysed_as must be one of {_ANALYSES}, got {self.analysed_as!r}")
         for inner in _inner_learners(self):
-            if _needs_observe(inner) and not _calls_observe(self):
+            if inner._reads_info and not _calls_observe(self):
                 raise TypeError(
                     f"{type(inner).__name__} learns in observe, so {type(self).__name__} must define observe "
                     "in place of update, and call it"
@@ -119,6 +119,13 @@ class Learner(Component, ABC):
     def _copy_to_play(self, setting: Setting, key: Key) -> LearnerCopy:
         """For an adversary that runs this learner."""
         return LearnerCopy.first(self, setting, self.empty_past(setting), key)
+
+    @property
+    def _reads_info(self) -> bool:
+        """Whether it learns in an `observe` of its own, or passes that call on to a learner that does."""
+        if type(self).observe is Wrapper.observe:
+            return any(inner._reads_info for inner in _inner_learners(self))
+        return type(self).observe is not Learner.observe
 
     @property
     def _candidates(self) -> int:
@@ -199,12 +206,6 @@ def _calls_observe(wrapper: Learner) -> bool:
     if observe is Wrapper.observe:
         return type(wrapper).update is Wrapper.update
     return observe is not Learner.observe
-
-
-def _needs_observe(learner: Learner) -> bool:
-    if type(learner).observe is Wrapper.observe:
-        return any(map(_needs_observe, _inner_learners(learner)))
-    return type(learner).observe is not Learner.observe
 
 
 def _wrapped(learner: Learner) -> Learner | None:

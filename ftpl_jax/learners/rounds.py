@@ -76,20 +76,23 @@ class LearnerCopy(NamedTuple):
     @classmethod
     def first(cls, learner: "Learner", setting: Setting, past: Past, key: Key) -> LearnerCopy:
         stage = Stage.first(learner, setting, past, key)
-        shapes = jax.eval_shape(begin_round, learner, stage, key)
-        return cls(
-            learner, setting, stage, Move(setting.domain.centre, jax.tree.map(jnp.zeros_like, shapes.info))
-        )
+        info = None
+        if learner._reads_info:  # finding its shapes takes another trace of the oracle
+            info = jax.tree.map(jnp.zeros_like, jax.eval_shape(begin_round, learner, stage, key).info)
+        return cls(learner, setting, stage, Move(setting.domain.centre, info))
 
     def next(self, played: PyTree, z: PyTree, t: IntScalar, key: Key) -> LearnerCopy:
         """End the round before `t`, as if it had `played` this action against the data `z`, and begin `t`."""
 
-        def ended() -> Stage:
+        def ended(_: IntScalar, stage: Stage) -> Stage:
             move = self.move._replace(action=played)
-            return end_round(self.learner, self.stage, move, self.setting.round_loss(z), observing_key(key))
+            return end_round(self.learner, stage, move, self.setting.round_loss(z), observing_key(key))
 
-        stage = lax.cond(t > 0, ended, lambda: self.stage)
+        # A loop of one turn or none changes the past in place, where a `cond` would copy it.
+        stage = lax.fori_loop(0, jnp.minimum(t, 1), ended, self.stage)
         action, info = begin_round(self.learner, stage, key)
         domain = self.setting.domain
         in_real_numbers = domain.unflatten(domain.flatten(action).astype(float))
-        return self._replace(stage=stage, move=Move(in_real_numbers, info))
+        return self._replace(
+            stage=stage, move=Move(in_real_numbers, info if self.learner._reads_info else None)
+        )
