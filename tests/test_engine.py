@@ -34,7 +34,7 @@ def test_a_seed_does_not_depend_on_its_chunk():
     assert not np.allclose(many[:256], many[256:512])
 
 
-@pytest.mark.slow
+@pytest.mark.extra
 def test_several_devices_give_the_answer_of_one():
     program = (
         "import jax, ftpl_jax as fj; from tests.helpers import *; assert len(jax.devices()) == 3;"

@@ -22,7 +22,7 @@ def separable(dim, rounds):
 
 
 @slow
-@pytest.mark.parametrize("dim", [10, 20])
+@pytest.mark.parametrize("dim", [10, pytest.param(20, marks=pytest.mark.extra)])
 def test_the_comparator_separates_separable_data(dim):
     problem = fj.Problem(mistake, fj.Box(-1, 1, dim=dim), separable(dim, 200))
     assert not simulate(problem, fj.OGD(0.1)).best_losses.any()

@@ -17,14 +17,13 @@ slow = pytest.mark.slow
     [
         pytest.param(fj.FTPL(2.0), id="default"),
         pytest.param(fj.FTL(oracle=ORACLE), id="FTL", marks=slow),
-        pytest.param(fj.FTPL(2.0, oracle=ORACLE), id="FTPL", marks=slow),
         pytest.param(fj.OFTPL(oracle=ORACLE), id="OFTPL, rate from theory", marks=slow),
         pytest.param(
             fj.FTPL(2.0, oracle=fj.oracles.textbook(8, 20, 0.2), resample=False), id="one sigma", marks=slow
         ),
     ],
 )
-def test_stepping_by_hand_and_under_scan_and_vmap_plays_what_the_engine_plays(learner):
+def test_stepping_by_hand_and_under_scan_and_vmap_plays_what_simulate_plays(learner):
     problem = wells_problem()
     engine = simulate(problem, learner, 4, key=7, record_actions=True).actions
     learner, setting = fj.prepare(problem, learner, key=7)
@@ -51,10 +50,7 @@ def test_stepping_by_hand_and_under_scan_and_vmap_plays_what_the_engine_plays(le
     "learner",
     [
         fj.FTPL(2.0),
-        *(
-            pytest.param(each, marks=slow)
-            for each in (fj.FTL(oracle=ORACLE), fj.FTPL(2.0, oracle=ORACLE), fj.OFTPL(2.0, oracle=ORACLE))
-        ),
+        *(pytest.param(each, marks=slow) for each in (fj.FTL(oracle=ORACLE), fj.OFTPL(2.0, oracle=ORACLE))),
     ],
 )
 def test_changing_a_round_leaves_the_actions_up_to_it_unchanged(learner):

@@ -107,8 +107,8 @@ def with_terrible_actions(rows=(), column=None):
         pytest.param(
             with_terrible_actions([[1e4, 3e4, 2e3], [1e8] * 3]), 2, id="two-scales", marks=pytest.mark.slow
         ),
-        pytest.param(with_terrible_actions([[1e4] * 3]), 4, id="row", marks=pytest.mark.slow),
-        pytest.param(with_terrible_actions(column=[-1e4] * 3), 4, id="column", marks=pytest.mark.slow),
+        pytest.param(with_terrible_actions([[1e4] * 3]), 4, id="row", marks=pytest.mark.extra),
+        pytest.param(with_terrible_actions(column=[-1e4] * 3), 4, id="column", marks=pytest.mark.extra),
         pytest.param(
             with_terrible_actions([[1e4, 3e4, 2e3]], [-1e8, -3e7, -2e8, 5]),
             4,

@@ -42,7 +42,8 @@ def test_on_a_finite_set_each_action_has_its_exponential_weight(learner):
 
 
 @pytest.mark.parametrize(
-    ("dim", "seeds"), [(2, 1024), *(pytest.param(dim, 256, marks=pytest.mark.slow) for dim in (1, 32))]
+    ("dim", "seeds"),
+    [(2, 1024), pytest.param(1, 256, marks=pytest.mark.slow), pytest.param(32, 256, marks=pytest.mark.extra)],
 )
 def test_linear_losses_on_a_box_follow_the_closed_form(dim, seeds):
     slopes = np.random.default_rng(dim).normal(0.2, 1, (32, dim))
@@ -63,7 +64,7 @@ def test_the_chain_follows_a_change_of_the_leading_basin_in_three_dimensions():
         assert_total(wells_at(actions, centres, 0.2), hedge_loss(losses, eta))
 
 
-@pytest.mark.slow
+@pytest.mark.extra
 def test_the_chain_finds_narrow_wells_in_eight_dimensions():
     second, width, eta = np.arange(48) >= 18, 0.1, 2.0
     centres = np.where(second[:, None], 0.4, -0.4) * np.ones(8)
@@ -78,7 +79,11 @@ def test_the_chain_finds_narrow_wells_in_eight_dimensions():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("domain", [fj.Ball(1.0, dim=6), fj.Simplex(6)], ids=["ball", "simplex"])
+@pytest.mark.parametrize(
+    "domain",
+    [pytest.param(fj.Ball(1.0, dim=6), marks=pytest.mark.extra), fj.Simplex(6)],
+    ids=["ball", "simplex"],
+)
 def test_the_chain_keeps_the_density_on_a_ball_and_a_simplex(domain):
     slopes, line = -np.outer(np.ones(32), np.eye(6)[2]), (np.arange(4000) + 0.5) / 4000
     if isinstance(domain, fj.Ball):
@@ -123,7 +128,7 @@ def test_the_sum_meets_a_tolerance_between_jumps():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", range(3))
+@pytest.mark.parametrize("number", [0, *(pytest.param(number, marks=pytest.mark.extra) for number in (1, 2))])
 def test_cells_on_the_edge_of_a_jump_do_not_bias_the_sum(number):
     case = families.hedge_windows(np.random.default_rng(number))
     assert_holds(simulate(case.problem, fj.Hedge(40.0), 2), case.truth(40.0), 0.005)

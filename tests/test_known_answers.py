@@ -14,7 +14,15 @@ def fair_signs(key):
     return jax.random.rademacher(key, (1,), float)
 
 
-@pytest.mark.parametrize("learner", [fj.FTL(), fj.FTPL(), fj.OFTPL(eta=0.3)], ids=["FTL", "FTPL", "OFTPL"])
+@pytest.mark.parametrize(
+    "learner",
+    [
+        pytest.param(fj.FTL(), marks=pytest.mark.extra),
+        pytest.param(fj.FTPL(), marks=pytest.mark.extra),
+        fj.OFTPL(eta=0.3),
+    ],
+    ids=["FTL", "FTPL", "OFTPL"],
+)
 @pytest.mark.slow
 def test_every_learner_has_the_same_regret_against_random_signs(learner):
     heads = np.arange(101)
