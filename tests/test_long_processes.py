@@ -103,6 +103,7 @@ def test_an_interrupt_is_not_lost_when_its_retry_is_slow_to_start(interrupt_in_a
         interrupt_in_a_collection()
 
 
+@pytest.mark.slow
 def test_more_switches_than_rounds_cost_nothing():
     problem = fj.Problem(linear, fj.Finite([[-1.0], [1.0]]), [[1.0], [-1.0]] * 10)
     result = simulate(problem, fj.FTL(), 2, switches=10**9)

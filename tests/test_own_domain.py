@@ -81,6 +81,7 @@ def test_an_oracle_that_is_not_exact_for_the_loss_is_refused():
         simulate(fj.Problem(linear, Rankings(), COSTS), fj.OGD(0.1))
 
 
+@pytest.mark.slow
 def test_the_audit_refuses_an_exact_oracle_that_mishandles_the_noise():
     class Deaf(BySorting):
         def solve(self, objective, sigma, key):

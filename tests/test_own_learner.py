@@ -71,7 +71,7 @@ def bare():
     return simulate(PROBLEM, fj.FTPL(oracle=ROUGH), 8)
 
 
-@pytest.mark.parametrize("wrapper", [Counting, Silent])
+@pytest.mark.parametrize("wrapper", [Counting, pytest.param(Silent, marks=pytest.mark.slow)])
 def test_a_wrapper_keeps_its_learners_estimated_constant_audit_and_bounds(wrapper, bare):
     wrapped = simulate(PROBLEM, wrapper(fj.FTPL(oracle=ROUGH)), 8)
     assert wrapped.audit.worst_gap > 0.01
@@ -214,6 +214,7 @@ def test_a_leader_that_reports_nothing_cannot_be_audited():
         simulate(PROBLEM, Mute(oracle=ROUGH), 2)
 
 
+@pytest.mark.slow
 def test_an_oracle_names_the_search_that_audits_it():
     class Halves(fj.oracles.Grid):
         def stronger(self):

@@ -196,6 +196,7 @@ def test_a_study_does_not_reuse_what_a_callback_gave(own, capsys):
     np.testing.assert_allclose(fj.load(own.out)["own"].losses, 3 * first)
 
 
+@pytest.mark.slow
 def test_a_callback_that_gives_no_values_does_not_stop_reuse(own):
     own.edit("own.py:loss", "own.py:printing")
     assert own.run() == 0
