@@ -14,7 +14,7 @@ LONGER = STUDY.replace("seeds = 1000", "seeds = 3000")
 # Says at exit which devices were given work.
 SPY = """
 import atexit, sys
-from ftpl_jax.studies.store import FolderStore
+from ftpl_jax.runtime.folder_store import FolderStore
 used, stored = set(), FolderStore._stored
 FolderStore._stored = lambda self, chunk, device: used.add(device.id) or stored(self, chunk, device)
 atexit.register(lambda: print("devices used:", len(used), file=sys.stderr))
@@ -27,12 +27,12 @@ _jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collective
 """
 SLOW_HERE = """
 import time
-from ftpl_jax.studies.store import FolderStore
+from ftpl_jax.runtime.folder_store import FolderStore
 stored, pauses = FolderStore._stored, iter([8])
 FolderStore._stored = lambda *arguments: time.sleep(next(pauses, 0)) or stored(*arguments)
 """
 FAILS_HERE = """
-from ftpl_jax.studies.store import FolderStore
+from ftpl_jax.runtime.folder_store import FolderStore
 stored, first = FolderStore._stored, []
 def failing(self, chunk, device):
     first.append(self)
